@@ -1,0 +1,1 @@
+"""Pure logic, with no I/O: reading spans, summing up traces and grading them."""

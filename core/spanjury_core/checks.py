@@ -1,0 +1,175 @@
+"""The structural evaluators. Each is a few expressions over a frame of assembled traces."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import singledispatch
+
+import polars as pl
+from xxhash import xxh3_64_intdigest
+
+from spanjury_core.otlp.attributes import nest
+from spanjury_schemas.entities import (
+    Evaluator,
+    Latency,
+    RequiredTools,
+    RunOutcome,
+    ToolConsistency,
+    ToolSuccess,
+)
+from spanjury_schemas.frames import SCORE
+from spanjury_schemas.words import Purpose, ScoreStatus, State
+
+DEFAULT_BUDGET_MS = 60_000.0
+_NAMED_IN_REASON = 10
+
+_cut_off = pl.col("state") == State.ORPHANED
+_CUT_OFF = "The root span never arrived, so the end of the run is unknown. Flush spans before the process exits."
+# Where a call may still be made, or its span may be lost, its absence proves nothing.
+_unfinished = (
+    pl.when(_cut_off)
+    .then(pl.lit(_CUT_OFF))
+    .when("damaged")
+    .then(pl.lit("Part of the trace is a dead letter. Re-drive it to grade the run."))
+)
+
+
+@dataclass(frozen=True)
+class Check:
+    failed: pl.Expr
+    fail_reason: pl.Expr
+    pass_reason: pl.Expr
+    applies: pl.Expr = field(default_factory=lambda: pl.lit(True))
+    skip_reason: pl.Expr = field(default_factory=lambda: pl.lit(None, pl.String))
+    """Where it is not null, the score neither passes nor fails."""
+    value: pl.Expr | None = None
+    span_id: pl.Expr = field(default_factory=lambda: pl.lit(None, pl.String))
+
+
+@singledispatch
+def check_of(evaluator: Evaluator) -> Check:
+    raise TypeError(f"{type(evaluator).__name__} is not a structural evaluator")
+
+
+@check_of.register
+def _run_outcome(_: RunOutcome) -> Check:
+    fault = pl.col("run_fault").struct
+    failed = fault.field("span_id").is_not_null()
+    return Check(
+        failed=failed,
+        fail_reason=pl.format('The run did not recover from "{}": {}', fault.field("name"), fault.field("error")),
+        pass_reason=pl.when("interrupted")
+        .then(pl.lit("The run was paused or cancelled, which is no error."))
+        .otherwise(pl.lit("The run ended without an error.")),
+        skip_reason=pl.when(~failed).then(_unfinished),
+        span_id=fault.field("span_id"),
+    )
+
+
+@check_of.register
+def _tool_success(_: ToolSuccess) -> Check:
+    fault = pl.col("tool_fault").struct
+    calls, failures = pl.col("tools").list.len(), pl.col("failed_tools").list.len()
+    others = pl.when(failures > 1).then(pl.format(" ({} of {} tool calls failed)", failures, calls))
+    return Check(
+        applies=calls > 0,
+        failed=failures > 0,
+        fail_reason=pl.format("{} failed: {}{}", fault.field("name"), fault.field("error"), others.fill_null("")),
+        pass_reason=pl.format("Every tool call succeeded ({} in all).", calls),
+        span_id=fault.field("span_id"),
+    )
+
+
+@check_of.register
+def _tool_consistency(evaluator: ToolConsistency) -> Check:
+    name = pl.element().struct.field("name")
+    unmet = pl.col("unmet_requests").list.filter(~name.is_in(list(evaluator.ignore)))
+    failed = unmet.list.len() > 0
+    return Check(
+        # A paused run makes its remaining calls when it goes on.
+        applies=(pl.col("tool_requests") > 0) & ~(failed & pl.col("interrupted")),
+        failed=failed,
+        fail_reason=pl.format(
+            "The model asked for {}, but no tool span or result followed ({} of {} requested calls).",
+            _listed(unmet.list.eval(name)),
+            unmet.list.len(),
+            "tool_requests",
+        ),
+        pass_reason=pl.format("Every requested tool call ran ({} in all).", "tool_requests"),
+        skip_reason=pl.when(failed).then(_unfinished),
+        span_id=unmet.list.first().struct.field("span_id"),
+    )
+
+
+@check_of.register
+def _latency(evaluator: Latency) -> Check:
+    budget, took = evaluator.budget_ms or DEFAULT_BUDGET_MS, pl.col("duration_ms")
+    shown = took.ceil().cast(pl.Int64)
+    return Check(
+        failed=took > budget,
+        fail_reason=pl.format(f"The run took {{}} ms, over its budget of {budget:.12g} ms.", shown),
+        pass_reason=pl.format(f"The run took {{}} ms, within its budget of {budget:.12g} ms.", shown),
+        skip_reason=pl.when(took <= budget).then(_unfinished),
+        value=took,
+    )
+
+
+@check_of.register
+def _required_tools(evaluator: RequiredTools) -> Check:
+    required = pl.lit(pl.Series([evaluator.tools], dtype=pl.List(pl.String))).first()
+    missing = required.list.set_difference(pl.col("tools"))
+    failed = missing.list.len() > 0
+    return Check(
+        applies=pl.lit(bool(evaluator.tools)) & ~(failed & pl.col("interrupted")),
+        failed=failed,
+        fail_reason=pl.format("The run never called {}.", _listed(missing)),
+        pass_reason=pl.lit("The run called every required tool."),
+        skip_reason=pl.when(failed).then(_unfinished),
+    )
+
+
+def _listed(names: pl.Expr) -> pl.Expr:
+    return names.list.unique().list.sort().list.head(_NAMED_IN_REASON).list.join(", ")
+
+
+def grade(traces: pl.DataFrame, evaluators: Sequence[Evaluator]) -> pl.DataFrame:
+    """Add each trace's `scores`, and the count of those that can block it."""
+    closed = traces.with_row_index().filter(pl.col("state") != State.RUNNING, purpose=Purpose.AGENT.value)
+    scored = [_scores(closed, evaluator) for evaluator in evaluators if evaluator.enabled]
+    scores = pl.concat([pl.DataFrame(schema={"index": pl.UInt32, **SCORE}), *scored])
+    scores = scores.sort("index", maintain_order=True)
+    nested = nest(scores.drop("index").to_struct(), scores["index"].cast(pl.Int64).to_numpy(), len(traces))
+    blocking = nested.list.eval(~pl.element().struct.field("advisory")).list.sum()
+    return traces.with_columns(scores=nested, expected_scores=blocking.cast(pl.Int64))
+
+
+def _scores(traces: pl.DataFrame, evaluator: Evaluator) -> pl.DataFrame:
+    check = check_of(evaluator)
+    chosen = _sample(traces.filter(*_targeting(evaluator), check.applies), evaluator)
+    decided = check.skip_reason.is_null()
+    passed = pl.when(decided).then(~check.failed)
+    reason = pl.when(check.failed).then(check.fail_reason).otherwise(check.pass_reason)
+    return chosen.select(
+        "index",
+        evaluator=pl.lit(evaluator.id),
+        evaluator_version=pl.lit(evaluator.version, pl.Int64),
+        advisory=pl.lit(not evaluator.blocks),
+        status=pl.when(decided).then(pl.lit(ScoreStatus.OK.value)).otherwise(pl.lit(ScoreStatus.SKIPPED.value)),
+        passed=passed,
+        value=pl.when(decided).then(passed if check.value is None else check.value).cast(pl.Float64),
+        reason=pl.coalesce(check.skip_reason, reason),
+        span_id=check.span_id,
+    )
+
+
+def _targeting(evaluator: Evaluator) -> list[pl.Expr]:
+    targets = {"agent": evaluator.agents, "env": evaluator.envs}
+    return [pl.col(column).is_in(list(map(str, names))) for column, names in targets.items() if names]
+
+
+def _sample(traces: pl.DataFrame, evaluator: Evaluator) -> pl.DataFrame:
+    """The same traces on every machine and in every revision. A higher rate keeps all of a lower one's."""
+    if evaluator.sample_rate >= 1:
+        return traces
+    seed, cut = xxh3_64_intdigest(evaluator.id.encode()), evaluator.sample_rate * 2**64
+    kept = [xxh3_64_intdigest(trace_id.encode(), seed) < cut for trace_id in traces["trace_id"]]
+    return traces.filter(pl.Series(kept, dtype=pl.Boolean))

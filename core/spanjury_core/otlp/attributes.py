@@ -1,0 +1,165 @@
+"""The attributes of many spans as one long column of keys and one of texts."""
+
+import base64
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import orjson
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from spanjury_core.otlp.messages import DEEP
+
+Rows = NDArray[np.int64]
+
+# A value is stored as text, beside a letter that says how to read it back.
+_READERS: dict[str, Callable[[str], Any]] = {
+    "s": str,
+    "i": int,
+    "d": float,
+    "b": lambda text: text == "true",
+    "j": orjson.loads,
+    "x": str,
+    "n": lambda _: None,
+}
+
+
+def typed(pairs: Sequence[Mapping[str, str]], types: str) -> dict[str, Any]:
+    """Stored attributes with the types that they were sent with. Bytes stay base64."""
+    return {pair["key"]: _READERS[kind](pair["value"]) for pair, kind in zip(pairs, types, strict=True)}
+
+
+def as_text(binary: pa.Array) -> pl.Series:
+    """Bytes as text. Exporters cut characters in half when they truncate, so bad UTF-8 is replaced."""
+    try:
+        return pl.Series(binary.cast(pa.large_string()))
+    except pa.ArrowInvalid:
+        return pl.Series([text and text.decode(errors="replace") for text in binary.to_pylist()]).cast(str)
+
+
+def plain(value: Any) -> Any:
+    """An OTLP value as JSON would hold it."""
+    match kind := value.WhichOneof("kind"):
+        case "text":
+            return value.text.decode(errors="replace")
+        case "pairs":
+            return plain_pairs(value.pairs.values)
+        case "array":
+            return [plain(item) for item in value.array.values]
+        case "binary":
+            return base64.b64encode(value.binary).decode()
+        case _:
+            return kind and getattr(value, kind)
+
+
+def plain_pairs(pairs: Iterable[Any]) -> dict[str, Any]:
+    return {pair.key.decode(errors="replace"): plain(pair.value) for pair in pairs}
+
+
+def _once_each(render: Callable[[bytes], bytes]) -> Callable[[pa.Array], pl.Series]:
+    def render_all(values: pa.Array) -> pl.Series:
+        distinct = values.dictionary_encode()
+        texts = pa.array(map(render, distinct.dictionary.to_pylist()), pa.large_binary())
+        return as_text(texts).gather(pl.Series(distinct.indices))
+
+    return render_all
+
+
+def _scalars(values: pa.Array) -> pl.Series:
+    return pl.Series(values).cast(pl.String)
+
+
+_RENDERERS: dict[str, tuple[str, Callable[[pa.Array], pl.Series]]] = {
+    "text": ("s", as_text),
+    "integer": ("i", _scalars),
+    "double": ("d", _scalars),
+    "boolean": ("b", _scalars),
+    "binary": ("x", _once_each(base64.b64encode)),
+    "array": ("j", _once_each(lambda raw: orjson.dumps([*map(plain, DEEP["Array"].FromString(raw).values)]))),
+    "pairs": ("j", _once_each(lambda raw: orjson.dumps(plain_pairs(DEEP["Pairs"].FromString(raw).values)))),
+}
+
+
+def offsets_of(owners: Rows, count: int) -> pa.Array:
+    """Arrow's list offsets for items that are sorted by their owner."""
+    return pa.array(np.concatenate([[0], np.bincount(owners, minlength=count).cumsum()]), pa.int64())
+
+
+def nest(items: pl.Series, owners: Rows, count: int) -> pl.Series:
+    """A list for each of `count` owners, from items that are sorted by their owner."""
+    values = items.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
+    return pl.Series(pa.LargeListArray.from_arrays(offsets_of(owners, count), values))
+
+
+@dataclass(frozen=True)
+class Attributes:
+    """Row `i` belongs to owner `owners[i]` and has the key `keys[codes[i]]`. Owners are in order."""
+
+    owner_count: int
+    owners: Rows
+    keys: pl.Series
+    codes: NDArray[np.int32]
+    texts: pl.Series
+    types: NDArray[np.uint8]
+
+    @classmethod
+    def decode(cls, lists: pa.Array) -> Self:
+        pairs = lists.flatten()
+        keys = pairs.field("key").dictionary_encode()
+        values = pairs.field("value")
+        types = np.full(len(pairs), ord("n"), np.uint8)
+        texts = pl.repeat("", len(pairs), dtype=pl.String, eager=True)
+        for name, (letter, render) in _RENDERERS.items():
+            column = pc.struct_field(values, name)
+            if column.null_count < len(column):
+                present = pl.Series(column.is_valid())
+                texts = render(column).zip_with(present, texts)
+                types[present.to_numpy()] = ord(letter)
+        owners = pc.list_parent_indices(lists).to_numpy()
+        return cls(len(lists), owners, as_text(keys.dictionary), keys.indices.to_numpy(), texts, types)
+
+    @cached_property
+    def rows_by_key(self) -> dict[str, Rows]:
+        """The rows of each key that hold something."""
+        filled = np.flatnonzero(self.texts.str.len_bytes().to_numpy())
+        codes = self.codes[filled].astype(np.min_scalar_type(len(self.keys)))
+        ends = np.bincount(codes, minlength=len(self.keys)).cumsum()
+        groups = np.split(filled[np.argsort(codes, kind="stable")], ends[:-1])
+        return {key: rows for key, rows in zip(self.keys, groups, strict=False) if len(rows)}
+
+    def first_of(self, names: Sequence[str]) -> pl.Series | None:
+        """For each owner, the value of the first name that it has. None if no owner has any."""
+        found = [self.rows_by_key[name] for name in names if name in self.rows_by_key]
+        if not found:
+            return None
+        chosen = np.full(self.owner_count, -1)
+        for rows in reversed(found):
+            chosen[self.owners[rows]] = rows
+        return self.texts.gather(pl.Series(pa.array(chosen, mask=chosen < 0)))
+
+    def having(self, wanted: Callable[[str], bool]) -> NDArray[np.bool_]:
+        """Which rows have a wanted key."""
+        return np.array([wanted(key) for key in self.keys], bool)[self.codes]
+
+    def where(self, keep: NDArray[np.bool_]) -> "Attributes":
+        texts = self.texts.filter(pl.Series(keep))
+        return Attributes(
+            self.owner_count, self.owners[keep], self.keys, self.codes[keep], texts, self.types[keep]
+        )
+
+    def handed_to(self, new_owners: Rows, count: int) -> "Attributes":
+        """The same rows, owned by their owners' owners: an event's attributes as its span's."""
+        return Attributes(count, new_owners[self.owners], self.keys, self.codes, self.texts, self.types)
+
+    def pairs(self) -> pl.Series:
+        rows = pl.DataFrame({"key": self.keys.gather(self.codes), "value": self.texts})
+        return nest(rows.to_struct(), self.owners, self.owner_count)
+
+    def type_letters(self) -> pl.Series:
+        offsets = offsets_of(self.owners, self.owner_count).buffers()[1]
+        return pl.Series(pa.LargeStringArray.from_buffers(self.owner_count, offsets, pa.py_buffer(self.types)))

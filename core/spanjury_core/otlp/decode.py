@@ -1,0 +1,127 @@
+"""Export requests to columns, with no Python object for any attribute."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import orjson
+import polars as pl
+import ptars
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh32_intdigest
+
+from spanjury_core.otlp.attributes import Attributes, Rows, as_text, nest, plain_pairs
+from spanjury_core.otlp.messages import DEEP, FLAT, SHALLOW
+from spanjury_schemas.frames import TIME
+
+_ARROW = ptars.HandlerPool(
+    [FLAT["Span"].DESCRIPTOR.file], ptars.PtarsConfig(use_large_binary=True, use_large_list=True)
+)
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """Spans as they were sent. Row `i` of `spans` is owner `i` of both sets of attributes."""
+
+    spans: pl.DataFrame
+    attributes: Attributes
+    event_attributes: Attributes
+    resources: Attributes
+    resource_of: Rows
+
+
+def decode(bodies: Sequence[bytes]) -> Decoded:
+    """Read requests that intake has checked. The `request` column says which one a span came in."""
+    raw: list[bytes] = []
+    resources: dict[bytes, int] = {}
+    scopes: dict[bytes, int] = {}
+    groups = []
+    for request, body in enumerate(bodies):
+        for resource in SHALLOW["Request"].FromString(body).resource_spans:
+            resource_number = resources.setdefault(resource.resource, len(resources))
+            for scope in resource.scope_spans:
+                raw.extend(scope.spans)
+                scope_number = scopes.setdefault(scope.scope, len(scopes))
+                groups.append((request, resource_number, scope_number, len(scope.spans)))
+    table = np.array(groups, np.int64).reshape(-1, 4)
+    request_of, resource_of, scope_of = np.repeat(table[:, :3], table[:, 3], axis=0).T
+    batch = _columns("Span", raw)
+    events, links = batch["events"].flatten(), batch["links"].flatten()
+    event_owners = pc.list_parent_indices(batch["events"]).to_numpy()
+    event_attributes = Attributes.decode(events.field("attributes"))
+    spans = pl.DataFrame(
+        {
+            "request": request_of,
+            "trace_id": _hex(batch["trace_id"]),
+            "span_id": _hex(batch["span_id"]),
+            "parent_id": _hex(batch["parent_span_id"]),
+            "version": _versions(raw),
+            "name": as_text(batch["name"]),
+            "started_at": _times(batch["start"]),
+            "ended_at": _times(batch["end"]),
+            "otel_kind": batch["kind"],
+            "flags": batch["flags"],
+            "trace_state": as_text(batch["trace_state"]),
+            "status_code": pc.struct_field(batch["status"], "code").fill_null(0),
+            "status_message": as_text(pc.struct_field(batch["status"], "message")).fill_null(""),
+            "events": nest(
+                _with_attributes(
+                    event_attributes, time=_times(events.field("time")), name=as_text(events.field("name"))
+                ),
+                event_owners,
+                len(raw),
+            ),
+            "links": nest(
+                _with_attributes(
+                    Attributes.decode(links.field("attributes")),
+                    trace_id=_hex(links.field("trace_id")),
+                    span_id=_hex(links.field("span_id")),
+                ),
+                pc.list_parent_indices(batch["links"]).to_numpy(),
+                len(raw),
+            ),
+            "resource": pl.Series(map(_resource_json, resources), dtype=pl.String).gather(resource_of),
+            "scope": pl.Series(map(_scope_json, scopes), dtype=pl.String).gather(scope_of),
+        }
+    )
+    return Decoded(
+        spans,
+        Attributes.decode(batch["attributes"]),
+        event_attributes.handed_to(event_owners, len(raw)),
+        Attributes.decode(_columns("Resource", list(resources))["attributes"]),
+        resource_of,
+    )
+
+
+def _columns(message: str, raw: list[bytes]) -> pa.RecordBatch:
+    return _ARROW.get_for_message(FLAT[message].DESCRIPTOR).list_to_record_batch(raw)
+
+
+def _versions(raw: list[bytes]) -> pl.Series:
+    """Ranks copies of one span whatever their order of arrival: the fuller one wins, and a hash breaks ties."""
+    sizes = np.fromiter(map(len, raw), np.uint64, len(raw))
+    return pl.Series(sizes << np.uint64(32) | np.fromiter(map(xxh32_intdigest, raw), np.uint64, len(raw)))
+
+
+def _hex(ids: pa.Array) -> pl.Series:
+    return pl.Series(ids).bin.encode("hex")
+
+
+def _times(nanoseconds: pa.Array) -> pl.Series:
+    return pl.Series(nanoseconds).clip(upper_bound=9 * 10**18).cast(pl.Int64).cast(TIME)
+
+
+def _with_attributes(attributes: Attributes, **columns: pl.Series) -> pl.Series:
+    stored = {"attributes": attributes.pairs(), "attribute_types": attributes.type_letters()}
+    return pl.DataFrame(columns | stored).to_struct()
+
+
+def _resource_json(raw: bytes) -> str:
+    return orjson.dumps(plain_pairs(DEEP["Resource"].FromString(raw).attributes)).decode()
+
+
+def _scope_json(raw: bytes) -> str:
+    scope = DEEP["Scope"].FromString(raw)
+    name, version = scope.name.decode(errors="replace"), scope.version.decode(errors="replace")
+    return orjson.dumps({"name": name, "version": version, "attributes": plain_pairs(scope.attributes)}).decode()

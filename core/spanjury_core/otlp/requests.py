@@ -1,0 +1,144 @@
+"""Checks an export request's spans and deals them out to smaller requests, without decoding them."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from google.protobuf.message import DecodeError
+
+from spanjury_core.otlp.messages import DEEP, SHALLOW, STAND_IN_FLAG
+
+MAX_SPAN_BYTES = 16 * 2**20
+MAX_HEADER_BYTES = 2**20
+PIECE_BYTES = 4 * 2**20
+
+_NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class InvalidRequest(Exception):
+    """The request as a whole cannot be read."""
+
+
+class Piece(NamedTuple, Generic[Key]):
+    key: Key
+    body: bytes
+    span_count: int
+
+
+@dataclass
+class Split(Generic[Key]):
+    pieces: list[Piece[Key]] = field(default_factory=list)
+    rejected: Counter[str] = field(default_factory=Counter)
+    """How many spans were left out for each reason."""
+
+
+def split(body: bytes, key_of: Callable[[str], Key]) -> Split[Key]:
+    """Group a request's valid spans by the key of their trace id, in pieces of bounded size."""
+    try:
+        verdicts = _inspect(body)
+    except DecodeError as error:
+        raise InvalidRequest("The body is not an OTLP ExportTraceServiceRequest in protobuf.") from error
+    keys = {trace_id: key_of(trace_id.hex()) for trace_id in set(verdicts) if isinstance(trace_id, bytes)}
+    distinct = set(keys.values())
+    if len(distinct) == 1 and len(body) <= PIECE_BYTES and keys.keys() >= set(verdicts):
+        return Split([Piece(distinct.pop(), body, len(verdicts))])
+    return _deal(body, iter(verdicts), keys)
+
+
+def stand_ins(spans: Iterable[tuple[bytes, bytes, bytes]]) -> bytes:
+    """A request that holds the place of spans, each given as its trace id, span id and parent id."""
+    request = DEEP["Request"]()
+    held = request.resource_spans.add().scope_spans.add().spans
+    for trace_id, span_id, parent_id in spans:
+        held.add(trace_id=trace_id, span_id=span_id, parent_span_id=parent_id, flags=STAND_IN_FLAG)
+    return bytes(request.SerializeToString())
+
+
+def span_ids(body: bytes) -> list[tuple[bytes, bytes, bytes]]:
+    return [(span.trace_id, span.span_id, span.parent_span_id) for span in _spans(DEEP, body)]
+
+
+def _spans(messages: dict[str, Any], body: bytes) -> Iterator[Any]:
+    for resource in messages["Request"].FromString(body).resource_spans:
+        for scope in resource.scope_spans:
+            yield from scope.spans
+
+
+def _inspect(body: bytes) -> list[bytes | str]:
+    """For each span, its trace id, or else what is wrong with it."""
+    try:
+        return list(map(_inspect_span, _spans(DEEP, body)))
+    except DecodeError:
+        for resource in SHALLOW["Request"].FromString(body).resource_spans:
+            DEEP["Resource"].FromString(resource.resource)
+            for scope in resource.scope_spans:
+                DEEP["Scope"].FromString(scope.scope)
+        return list(map(_inspect_bytes, _spans(SHALLOW, body)))
+
+
+def _inspect_bytes(span: bytes) -> bytes | str:
+    try:
+        return _inspect_span(DEEP["Span"].FromString(span))
+    except DecodeError:
+        return "it is not valid protobuf, or a value is nested more than 30 deep"
+
+
+def _inspect_span(span: Any) -> bytes | str:
+    trace_id: bytes = span.trace_id
+    if len(trace_id) != 16 or trace_id == _NO_TRACE:
+        return "its trace id is not 16 bytes, or is all zeros"
+    span_id = span.span_id
+    if len(span_id) != 8 or span_id == _NO_SPAN:
+        return "its span id is not 8 bytes, or is all zeros"
+    return trace_id
+
+
+class _PieceBuilder:
+    def __init__(self) -> None:
+        self.request = SHALLOW["Request"]()
+        self.size = self.span_count = 0
+        self._resource: Any = None
+        self._scope: Any = None
+        self._sources: tuple[object, object] = (None, None)
+
+    def add(self, resource: Any, scope: Any, span: bytes) -> None:
+        if self._sources[1] is not scope:
+            if self._sources[0] is not resource:
+                self._resource = self.request.resource_spans.add(resource=resource.resource)
+                self.size += len(resource.resource)
+            self._scope = self._resource.scope_spans.add(scope=scope.scope).spans
+            self.size += len(scope.scope)
+            self._sources = (resource, scope)
+        self._scope.append(span)
+        self.size += len(span)
+        self.span_count += 1
+
+    def build(self, key: Key) -> Piece[Key]:
+        return Piece(key, self.request.SerializeToString(), self.span_count)
+
+
+def _deal(body: bytes, verdicts: Iterator[bytes | str], keys: dict[bytes, Key]) -> Split[Key]:
+    result: Split[Key] = Split()
+    builders: dict[Key, _PieceBuilder] = {}
+    for resource in SHALLOW["Request"].FromString(body).resource_spans:
+        resource_bytes = len(resource.resource)
+        for scope in resource.scope_spans:
+            oversized = max(resource_bytes, len(scope.scope)) > MAX_HEADER_BYTES
+            for span, verdict in zip(scope.spans, verdicts, strict=False):
+                if isinstance(verdict, str):
+                    result.rejected[verdict] += 1
+                elif oversized:
+                    result.rejected[f"its resource or scope is over {MAX_HEADER_BYTES >> 20} MiB"] += 1
+                elif len(span) > MAX_SPAN_BYTES:
+                    result.rejected[f"it is over {MAX_SPAN_BYTES >> 20} MiB"] += 1
+                else:
+                    key = keys[verdict]
+                    builder = builders.get(key) or builders.setdefault(key, _PieceBuilder())
+                    builder.add(resource, scope, span)
+                    if builder.size >= PIECE_BYTES:
+                        result.pieces.append(builders.pop(key).build(key))
+    result.pieces.extend(builder.build(key) for key, builder in builders.items())
+    return result

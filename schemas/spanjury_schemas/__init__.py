@@ -1,0 +1,1 @@
+"""The shapes that every other package shares: words, frames, entities, events and topics."""

@@ -1,0 +1,37 @@
+"""What a caller may narrow lists and figures by."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+
+from spanjury_schemas.words import Env, Purpose, Verdict
+
+
+def _in_utc(time: datetime) -> datetime:
+    return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+Time = Annotated[datetime, AfterValidator(_in_utc)]
+Pair = Annotated[str, StringConstraints(pattern=r"^[^=]+=")]
+
+
+class Filter(BaseModel):
+    """Every given field must match. A misspelt field is refused, because it would match everything."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    since: Time | None = Field(None, description="From this time on. A time with no zone is UTC.")
+    until: Time | None = Field(None, description="Before this time.")
+    agent: str | None = None
+    env: Env | None = None
+    verdict: Verdict | None = None
+    user: str | None = None
+    model: str | None = None
+    tool: str | None = None
+    metadata: list[Pair] = Field([], max_length=20, description="`key=value`. May be repeated.")
+
+
+class TraceFilter(Filter):
+    conversation: str | None = None
+    purpose: Purpose = Purpose.AGENT

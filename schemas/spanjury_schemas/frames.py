@@ -1,0 +1,257 @@
+"""The columns of the frames that pass between stages and into tables.
+
+A test compares those that name a table with the migrated database.
+"""
+
+import polars as pl
+
+
+Columns = dict[str, pl.DataType | type[pl.DataType]]
+
+TIME = pl.Datetime("ns", "UTC")
+TEXTS = pl.List(pl.String)
+PAIRS = pl.List(pl.Struct({"key": pl.String, "value": pl.String}))
+
+TRACE_KEY = ["project", "trace_id"]
+CONVERSATION_KEY = ["project", "conversation_id"]
+
+TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
+
+# Fixed at a trace's first sight: `seen` is the receive time and `at` the time that it is filed under.
+FILING: Columns = {"at": TIME, "seen": TIME}
+
+SKELETON = pl.Schema(
+    {
+        "project": pl.String,
+        "trace_id": pl.String,
+        "span_id": pl.String,
+        "parent_id": pl.String,
+        "version": pl.UInt64,
+        "remote_parent": pl.Boolean,
+        "damaged": pl.Boolean,
+        "name": pl.String,
+        "kind": pl.String,
+        "started_at": TIME,
+        "ended_at": TIME,
+        "failed": pl.Boolean,
+        "interrupted": pl.Boolean,
+        "error_type": pl.String,
+        "error_message": pl.String,
+        "service": pl.String,
+        "agent": pl.String,
+        "env": pl.String,
+        "release": pl.String,
+        "conversation_id": pl.String,
+        "user_id": pl.String,
+        "provider": pl.String,
+        "model": pl.String,
+        "response_id": pl.String,
+        **dict.fromkeys(TOKENS, pl.Int64),
+        "cost_usd": pl.Float64,
+        "tool_name": pl.String,
+        "tool_call_id": pl.String,
+        "requested_tools": pl.List(pl.Struct({"name": pl.String, "call_id": pl.String})),
+        "answered_calls": TEXTS,
+        "user_text": pl.String,
+        "answer_text": pl.String,
+        "metadata": PAIRS,
+    }
+)
+"""What a span means: all that a trace's summary needs, and none of its bulk."""
+
+_ATTRIBUTES: Columns = {"attributes": PAIRS, "attribute_types": pl.String}
+
+SPANS = pl.Schema(
+    {
+        **SKELETON,
+        **FILING,
+        "otel_kind": pl.Int32,
+        "flags": pl.UInt32,
+        "trace_state": pl.String,
+        "status_code": pl.Int32,
+        "status_message": pl.String,
+        **_ATTRIBUTES,
+        "content": PAIRS,
+        "content_types": pl.String,
+        "events": pl.List(pl.Struct({"time": TIME, "name": pl.String, **_ATTRIBUTES})),
+        "links": pl.List(pl.Struct({"trace_id": pl.String, "span_id": pl.String, **_ATTRIBUTES})),
+        "resource": pl.String,
+        "scope": pl.String,
+    }
+)
+"""A skeleton with the span as it was sent."""
+
+TRACE_IDS = pl.Schema(
+    {
+        "project": pl.String,
+        "trace_id": pl.String,
+        **FILING,
+        "control": pl.Int64,
+        "cause": pl.String,
+        "open": pl.Boolean,
+        "revision": pl.Int64,
+        "digest": pl.UInt64,
+        "version": pl.Int64,
+    }
+)
+"""Assemble's durable state. `revision` and `digest` describe the spans as last closed."""
+
+_USAGE: Columns = {
+    "span_count": pl.Int64,
+    "llm_calls": pl.Int64,
+    **dict.fromkeys(TOKENS, pl.Int64),
+    "cost_usd": pl.Float64,
+}
+
+_SUMMARY: Columns = {
+    "project": pl.String,
+    "trace_id": pl.String,
+    **FILING,
+    "revision": pl.Int64,
+    "cause": pl.String,
+    "state": pl.String,
+    "purpose": pl.String,
+    "name": pl.String,
+    "agent": pl.String,
+    "env": pl.String,
+    "release": pl.String,
+    "conversation_id": pl.String,
+    "user_id": pl.String,
+    "started_at": TIME,
+    "ended_at": TIME,
+    "duration_ms": pl.Float64,
+    **_USAGE,
+    "models": TEXTS,
+    "tools": TEXTS,
+    "failed_tools": TEXTS,
+    "root_error": pl.Boolean,
+    "user_text": pl.String,
+    "answer_text": pl.String,
+    "metadata": PAIRS,
+    "damaged": pl.Boolean,
+}
+
+FAULT = pl.Struct({"span_id": pl.String, "name": pl.String, "error": pl.String})
+
+ASSEMBLED = pl.Schema(
+    {
+        **_SUMMARY,
+        "control": pl.Int64,
+        "interrupted": pl.Boolean,
+        "run_fault": FAULT,
+        "tool_fault": FAULT,
+        "tool_requests": pl.Int64,
+        "unmet_requests": pl.List(pl.Struct({"name": pl.String, "span_id": pl.String})),
+    }
+)
+"""The `traces` topic: a summary with the evidence that the structural checks read."""
+
+SCORE: Columns = {
+    "evaluator": pl.String,
+    "evaluator_version": pl.Int64,
+    "advisory": pl.Boolean,
+    "status": pl.String,
+    "passed": pl.Boolean,
+    "value": pl.Float64,
+    "reason": pl.String,
+    "span_id": pl.String,
+}
+
+CHECKED = pl.Schema({**_SUMMARY, "expected_scores": pl.Int64, "scores": pl.List(pl.Struct(SCORE))})
+"""The `scores` topic. `expected_scores` counts the blocking evaluators that must report."""
+
+SCORES = pl.Schema(
+    {
+        "project": pl.String,
+        "at": TIME,
+        "subject_id": pl.String,
+        **SCORE,
+        "sequence": pl.Int64,
+        "withdrawn": pl.UInt8,
+    }
+)
+
+FAILURES = pl.List(
+    pl.Struct(
+        {
+            "evaluator": pl.String,
+            "advisory": pl.Boolean,
+            "reason": pl.String,
+            "trace_id": pl.String,
+            "span_id": pl.String,
+        }
+    )
+)
+
+_DECISION: Columns = {
+    "sequence": pl.Int64,
+    "verdict": pl.String,
+    "previous_verdict": pl.String,
+    "failures": FAILURES,
+    "decided_at": TIME,
+}
+
+TRACES = pl.Schema({**_SUMMARY, **_DECISION, "previous_conversation_id": pl.String})
+
+TURN = pl.Schema(
+    {
+        "project": pl.String,
+        "conversation_id": pl.String,
+        "trace_id": pl.String,
+        "sequence": pl.Int64,
+        "retracted": pl.Boolean,
+        "cause": pl.String,
+        "trace_at": TIME,
+        "started_at": TIME,
+        "ended_at": TIME,
+        "agent": pl.String,
+        "env": pl.String,
+        "release": pl.String,
+        "user_id": pl.String,
+        **_USAGE,
+        "verdict": pl.String,
+        "failures": FAILURES,
+    }
+)
+"""The `turns` topic: a graded trace joins its conversation, or is retracted from a former one."""
+
+TURNS = pl.Schema({**TURN, "at": TIME})
+
+CONVERSATIONS = pl.Schema(
+    {
+        "project": pl.String,
+        "conversation_id": pl.String,
+        "at": TIME,
+        "cause": pl.String,
+        "named": pl.Boolean,
+        "started_at": TIME,
+        "ended_at": TIME,
+        "agents": TEXTS,
+        "envs": TEXTS,
+        "user_ids": TEXTS,
+        "release": pl.String,
+        "turn_count": pl.Int64,
+        "failed_turns": pl.Int64,
+        **_USAGE,
+        **_DECISION,
+    }
+)
+"""`named` is false for the conversation of one turn that a trace with no conversation id makes."""
+
+DECISIONS = pl.Schema(
+    {
+        "project": pl.String,
+        "subject_type": pl.String,
+        "subject_id": pl.String,
+        "at": TIME,
+        "public": pl.Boolean,
+        "cause": pl.String,
+        "agent": pl.String,
+        "env": pl.String,
+        "release": pl.String,
+        "conversation_id": pl.String,
+        "user_id": pl.String,
+        **_DECISION,
+    }
+)
+"""The `decisions` topic: each row written to `traces` or `conversations`. Public ones become events."""

@@ -1,0 +1,70 @@
+"""The closed sets of words that tables, events and the API use."""
+
+from enum import StrEnum
+
+
+class Env(StrEnum):
+    PROD = "prod"
+    STAGING = "staging"
+    CI = "ci"
+    DEV = "dev"
+
+
+class SpanKind(StrEnum):
+    AGENT = "AGENT"
+    CHAIN = "CHAIN"
+    GENERATION = "GENERATION"
+    EMBEDDING = "EMBEDDING"
+    RETRIEVER = "RETRIEVER"
+    TOOL = "TOOL"
+    SPAN = "SPAN"
+
+
+class Purpose(StrEnum):
+    """`agent` traces are graded and listed. `other` traces hold no AI span."""
+
+    AGENT = "agent"
+    OTHER = "other"
+
+
+class State(StrEnum):
+    RUNNING = "running"
+    COMPLETE = "complete"
+    ORPHANED = "orphaned"
+
+
+class Verdict(StrEnum):
+    FAIL = "fail"
+    PENDING = "pending"
+    UNGRADED = "ungraded"
+    PASS = "pass"
+
+
+class ScoreStatus(StrEnum):
+    """Only an `ok` score passes or fails."""
+
+    OK = "ok"
+    SKIPPED = "skipped"
+
+
+class SubjectType(StrEnum):
+    TRACE = "trace"
+    CONVERSATION = "conversation"
+
+
+class Cause(StrEnum):
+    """Why a verdict was reached. `late` follows spans that came after their trace had closed."""
+
+    LIVE = "live"
+    LATE = "late"
+    IMPORT = "import"
+    BACKFILL = "backfill"
+    REBUILD = "rebuild"
+    ERASURE = "erasure"
+
+
+class Scope(StrEnum):
+    INGEST = "ingest"
+    CI = "ci"
+    READ = "read"
+    ADMIN = "admin"
