@@ -25,7 +25,8 @@ def model_calls(spans: pl.DataFrame, forest: Forest) -> Mask:
     counted = is_call & reports & ~wraps_usage
     under_counted = counted[(holder := forest.nearest(counted | is_step))] & (holder != NONE)
     silent = is_call & ~reports & ~forest.among(above[is_call]) & ~under_counted
-    return counted | silent
+    calls: Mask = counted | silent
+    return calls
 
 
 def tool_calls(spans: pl.DataFrame, forest: Forest) -> Mask:

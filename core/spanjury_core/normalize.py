@@ -96,7 +96,7 @@ def _identify(spans: pl.DataFrame) -> pl.DataFrame:
         remote_parent=pl.col("flags") & REMOTE_PARENT_FLAG != 0,
         damaged=stand_in,
         # Any real copy of the span replaces its stand-in.
-        version=pl.when(stand_in).then(0).otherwise("version"),
+        version=pl.when(stand_in).then(1).otherwise("version"),
         name=name.str.head(NAME_LIMIT),
         started_at=pl.when(start.dt.epoch("ns") > 0).then(start).otherwise(end),
         ended_at=pl.max_horizontal(start, end),
@@ -109,9 +109,7 @@ def _identify(spans: pl.DataFrame) -> pl.DataFrame:
             pl.lit(SpanKind.SPAN.value),
         ),
     ).with_columns(
-        tool_name=pl.when(kind == SpanKind.TOOL).then(
-            pl.coalesce("tool_name", name.str.strip_prefix("execute_tool "))
-        ),
+        tool_name=pl.when(kind == SpanKind.TOOL).then(pl.coalesce("tool_name", name.str.strip_prefix("execute_tool "))),
         agent=pl.coalesce("agent", pl.when(kind == SpanKind.AGENT).then(name.str.extract("^invoke_agent (.+)"))),
     )
 

@@ -26,6 +26,7 @@ class Filter(BaseModel):
     agent: str | None = None
     env: Env | None = None
     verdict: Verdict | None = None
+    conversation: str | None = None
     user: str | None = None
     model: str | None = None
     tool: str | None = None
@@ -33,5 +34,4 @@ class Filter(BaseModel):
 
 
 class TraceFilter(Filter):
-    conversation: str | None = None
     purpose: Purpose = Purpose.AGENT

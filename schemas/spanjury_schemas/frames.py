@@ -5,7 +5,6 @@ A test compares those that name a table with the migrated database.
 
 import polars as pl
 
-
 Columns = dict[str, pl.DataType | type[pl.DataType]]
 
 TIME = pl.Datetime("ns", "UTC")
@@ -16,6 +15,7 @@ TRACE_KEY = ["project", "trace_id"]
 CONVERSATION_KEY = ["project", "conversation_id"]
 
 TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens")
+_TOKENS: Columns = dict.fromkeys(TOKENS, pl.Int64)
 
 # Fixed at a trace's first sight: `seen` is the receive time and `at` the time that it is filed under.
 FILING: Columns = {"at": TIME, "seen": TIME}
@@ -46,7 +46,7 @@ SKELETON = pl.Schema(
         "provider": pl.String,
         "model": pl.String,
         "response_id": pl.String,
-        **dict.fromkeys(TOKENS, pl.Int64),
+        **_TOKENS,
         "cost_usd": pl.Float64,
         "tool_name": pl.String,
         "tool_call_id": pl.String,
@@ -99,7 +99,7 @@ TRACE_IDS = pl.Schema(
 _USAGE: Columns = {
     "span_count": pl.Int64,
     "llm_calls": pl.Int64,
-    **dict.fromkeys(TOKENS, pl.Int64),
+    **_TOKENS,
     "cost_usd": pl.Float64,
 }
 

@@ -148,9 +148,7 @@ class Attributes:
 
     def where(self, keep: NDArray[np.bool_]) -> "Attributes":
         texts = self.texts.filter(pl.Series(keep))
-        return Attributes(
-            self.owner_count, self.owners[keep], self.keys, self.codes[keep], texts, self.types[keep]
-        )
+        return Attributes(self.owner_count, self.owners[keep], self.keys, self.codes[keep], texts, self.types[keep])
 
     def handed_to(self, new_owners: Rows, count: int) -> "Attributes":
         """The same rows, owned by their owners' owners: an event's attributes as its span's."""

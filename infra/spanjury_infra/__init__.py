@@ -1,0 +1,1 @@
+"""Everything that holds state or talks to a server: the log, the tables and configuration."""

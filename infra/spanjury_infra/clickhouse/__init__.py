@@ -1,0 +1,1 @@
+"""The tables, and all of the SQL."""

@@ -1,0 +1,130 @@
+"""Runs SQL on ClickHouse, embedded or remote, with frames in and out."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Self, TypeVar
+from urllib.parse import urlsplit, urlunsplit
+
+import clickhouse_connect
+import polars as pl
+import pyarrow as pa
+from clickhouse_connect.driver.binding import quote_identifier
+from clickhouse_connect.driver.client import Client
+from clickhouse_connect.driver.exceptions import ClickHouseError
+
+from spanjury_infra.clickhouse.sql import Sql, sql
+from spanjury_infra.clickhouse.where import keyed_by
+from spanjury_infra.errors import TablesUnavailable
+
+T = TypeVar("T")
+
+DEFAULT_DATABASE = "spanjury"
+
+_SETTINGS = {
+    # Stages batch for themselves, and acknowledge only what is on disk.
+    "async_insert": 0,
+    # Look-ups carry their keys in the query.
+    "max_query_size": 2**28,
+    # An import may span years.
+    "max_partitions_per_insert_block": 0,
+    # A row's versions all lie in one partition, as `at` never changes.
+    "do_not_merge_across_partitions_select_final": 1,
+}
+
+# These blame the data, so waiting will not help. Any other error is the server's.
+_BAD_DATA = {
+    "CANNOT_CONVERT_TYPE",
+    "CANNOT_INSERT_NULL_IN_ORDINARY_COLUMN",
+    "DECIMAL_OVERFLOW",
+    "INCORRECT_DATA",
+    "TOO_LARGE_ARRAY_SIZE",
+    "TOO_LARGE_STRING_SIZE",
+    "VALUE_IS_OUT_OF_RANGE_OF_DATA_TYPE",
+}
+
+
+class Database:
+    """Methods raise `TablesUnavailable` unless the data itself is at fault."""
+
+    def __init__(self, connect: Callable[[], Client], name: str, threads: int = 6) -> None:
+        self.name = name
+        self._connect = connect
+        self._threads = ThreadPoolExecutor(threads, "tables")
+        self._local = threading.local()
+        self._clients: list[Client] = []
+        self._connecting = threading.Lock()
+
+    @classmethod
+    def embedded(cls, path: Path, name: str = DEFAULT_DATABASE) -> Self:
+        return cls(lambda: clickhouse_connect.get_client(interface="chdb", path=str(path), settings=_SETTINGS), name)
+
+    @classmethod
+    def remote(cls, url: str) -> Self:
+        """`url` is `http[s]://user:password@host:port/database`."""
+        parts = urlsplit(url)
+        server = urlunsplit(parts._replace(path=""))
+
+        def connect() -> Client:
+            return clickhouse_connect.get_client(
+                dsn=server, settings=_SETTINGS, autogenerate_session_id=False, compress=False
+            )
+
+        return cls(connect, parts.path.strip("/") or DEFAULT_DATABASE)
+
+    def another(self) -> "Database":
+        """The same database through other threads, so that slow queries cannot starve the stages."""
+        return Database(self._connect, self.name)
+
+    async def ping(self) -> None:
+        await self.command(Sql("SELECT 1"))
+
+    async def command(self, statement: Sql) -> None:
+        await self._run(lambda client: client.command(statement.text, parameters=statement.parameters))
+
+    async def select(self, query: Sql) -> pl.DataFrame:
+        def select(client: Client) -> pl.DataFrame:
+            table = client.raw_query(query.text, parameters=query.parameters, fmt="Arrow")
+            return pl.DataFrame(pa.ipc.open_file(table).read_all())
+
+        return await self._run(select)
+
+    async def rows(self, table: str, schema: pl.Schema, where: Sql) -> pl.DataFrame:
+        """The latest version of each matching row."""
+        frame = await self.select(sql(f"SELECT {', '.join(schema)} FROM {table} FINAL WHERE {{}}", where))
+        return frame.cast(schema)
+
+    async def rows_by_key(self, table: str, schema: pl.Schema, keys: pl.DataFrame) -> pl.DataFrame:
+        return await self.rows(table, schema, keyed_by(keys)) if len(keys) else schema.to_frame()
+
+    async def insert(self, table: str, rows: pl.DataFrame) -> None:
+        """Return once the rows are on disk."""
+        if len(rows):
+            await self._run(lambda client: client.insert_arrow(table, rows.to_arrow()))
+
+    async def _run(self, work: Callable[[Client], T]) -> T:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._threads, lambda: work(self._client()))
+        except (ClickHouseError, OSError) as error:
+            if getattr(error, "name", None) in _BAD_DATA:
+                raise
+            raise TablesUnavailable(f"ClickHouse failed: {str(error)[:500]}") from error
+
+    def _client(self) -> Client:
+        if not hasattr(self._local, "client"):
+            with self._connecting:
+                client = self._connect()
+                self._clients.append(client)
+                if not client.command(f"EXISTS DATABASE {quote_identifier(self.name)}"):
+                    client.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(self.name)}")
+            client.database = self.name
+            self._local.client = client
+        connected: Client = self._local.client
+        return connected
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+        for client in self._clients:
+            client.close()

@@ -1,0 +1,112 @@
+"""Figures by the minute. A touched minute is counted again from scratch, so a replay cannot count twice."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from spanjury_infra.clickhouse.database import Database
+from spanjury_infra.clickhouse.sql import Sql, sql
+from spanjury_infra.clickhouse.where import conversations_matching, time_of, traces_matching
+from spanjury_schemas.filters import TraceFilter
+from spanjury_schemas.words import Purpose
+
+MINUTE_NS = 60 * 10**9
+_RANGES_PER_QUERY = 200
+
+
+@dataclass(frozen=True)
+class Rollup:
+    name: str
+    source: str
+    dimensions: tuple[str, ...]
+    measures: dict[str, str]
+    """For each column, what one row of the source adds to it."""
+
+    async def recount(self, db: Database, touched: pl.DataFrame) -> None:
+        """Count the minutes that hold the given `project` and `at` values again."""
+        ranges = _minute_ranges(touched)
+        for start in range(0, len(ranges), _RANGES_PER_QUERY):
+            some = ranges[start : start + _RANGES_PER_QUERY]
+            await db.command(self._recount(sql(" OR ".join(["({})"] * len(some)), *some)))
+
+    def _recount(self, minutes: Sql) -> Sql:
+        """The version is the sum of the minute's sequences, so an older count cannot replace a newer one."""
+        dimensions = ", ".join(self.dimensions)
+        sums = ", ".join(f"sum({value}) AS total_{name}" for name, value in self.measures.items())
+        totals = ", ".join(f"total_{name}" for name in self.measures)
+        return sql(
+            f"""INSERT INTO {self.name}_packed (project, at, version, groups)
+            SELECT project, minute, sum(sequences), groupArray(({dimensions}, {totals}))
+            FROM (
+                SELECT project, toStartOfMinute(at) AS minute, {dimensions}, sum(sequence) AS sequences, {sums}
+                FROM {self.source} FINAL WHERE {{}} GROUP BY project, minute, {dimensions}
+            )
+            GROUP BY project, minute""",
+            minutes,
+        )
+
+    async def totals(self, db: Database, where: Sql, by: str, *, rolled_up: bool) -> pl.DataFrame:
+        """The measures and the first and last time for each value of `by`."""
+        table = self.name if rolled_up else f"{self.source} FINAL"
+        values = {name: name if rolled_up else value for name, value in self.measures.items()}
+        sums = ", ".join(f"sum({value}) AS total_{name}" for name, value in values.items())
+        present = f"{next(iter(values.values()))} > 0"
+        query = f"SELECT {by}, min(at) AS first_at, max(at) AS last_at, {sums} FROM {table}"
+        found = await db.select(sql(f"{query} WHERE {{}} AND {present} GROUP BY {by}", where))
+        return found.rename(lambda name: name.removeprefix("total_"))
+
+
+TRACE_MINUTES = Rollup(
+    "trace_minutes",
+    "traces",
+    ("purpose", "agent", "env", "verdict"),
+    {
+        "traces": "toInt64(1)",
+        "spans": "span_count",
+        "llm_calls": "llm_calls",
+        "input_tokens": "input_tokens",
+        "output_tokens": "output_tokens",
+        "cost_usd": "ifNull(cost_usd, 0)",
+        "unpriced_traces": "toInt64(isNull(cost_usd))",
+    },
+)
+CONVERSATION_MINUTES = Rollup(
+    "conversation_minutes",
+    "conversations",
+    ("agents", "envs", "verdict"),
+    {"conversations": "toInt64(sign(turn_count))"},
+)
+
+
+async def trace_totals(db: Database, project: str, wanted: TraceFilter, by: list[str]) -> pl.DataFrame:
+    where = traces_matching(project, wanted)
+    return await TRACE_MINUTES.totals(db, where, ", ".join(by), rolled_up=_is_rolled_up(wanted))
+
+
+async def conversation_count(db: Database, project: str, wanted: TraceFilter) -> int:
+    if wanted.purpose != Purpose.AGENT:
+        return 0
+    where = conversations_matching(project, wanted)
+    totals = await CONVERSATION_MINUTES.totals(db, where, "project", rolled_up=_is_rolled_up(wanted))
+    return int(totals["conversations"].sum())
+
+
+def _is_rolled_up(wanted: TraceFilter) -> bool:
+    whole_minutes = all(time.timestamp() % 60 == 0 for time in (wanted.since, wanted.until) if time)
+    finer = (wanted.user, wanted.model, wanted.tool, wanted.conversation)
+    return whole_minutes and not wanted.metadata and all(value is None for value in finer)
+
+
+def _minute_ranges(touched: pl.DataFrame) -> list[Sql]:
+    minutes = touched.select("project", minute=pl.col("at").to_physical() // MINUTE_NS).unique().sort(pl.all())
+    run = pl.col("minute") - pl.int_range(pl.len())
+    runs = minutes.group_by("project", run=run).agg(first=pl.col("minute").min(), last=pl.col("minute").max())
+    return [
+        sql(
+            "project = {} AND at >= {} AND at < {}",
+            project,
+            time_of(first * MINUTE_NS),
+            time_of((last + 1) * MINUTE_NS),
+        )
+        for project, _, first, last in runs.iter_rows()
+    ]

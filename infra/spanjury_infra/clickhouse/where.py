@@ -1,0 +1,90 @@
+"""The conditions of queries. Each query that a caller can cause starts from `scoped`."""
+
+from datetime import UTC, datetime, timedelta
+
+import orjson
+import polars as pl
+
+from spanjury_infra.clickhouse.sql import Sql, sql
+from spanjury_schemas.filters import Filter, TraceFilter
+from spanjury_schemas.frames import TIME
+from spanjury_schemas.words import Purpose
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LATEST_NS = 9 * 10**18
+
+
+def scoped(project: str) -> Sql:
+    return sql("project = {}", project)
+
+
+def time_of(nanoseconds: int) -> Sql:
+    return sql("fromUnixTimestamp64Nano(toInt64({}), 'UTC')", min(max(nanoseconds, 0), _LATEST_NS))
+
+
+def keyed_by(keys: pl.DataFrame) -> Sql:
+    """Rows whose columns equal a row of `keys`. One literal parses far faster than a list of tuples."""
+    types = ", ".join("Int64" if kind == TIME else "String" for kind in keys.dtypes)
+    picked = ", ".join(
+        f"fromUnixTimestamp64Nano(key.{number}, 'UTC')" if kind == TIME else f"key.{number}"
+        for number, kind in enumerate(keys.dtypes, 1)
+    )
+    rows = orjson.dumps(keys.cast({TIME: pl.Int64}).rows()).decode()
+    source = f"(SELECT arrayJoin(JSONExtract({{}}, 'Array(Tuple({types}))')) AS key)"
+    return sql(f"({', '.join(keys.columns)}) IN (SELECT {picked} FROM {source})", rows)
+
+
+def in_partitions(column: str, partitions: frozenset[int], of: int) -> Sql:
+    if len(partitions) == of:
+        return Sql("1")
+    return sql(f"has({{}}, modulo(CRC32({column}), {{}}))", sorted(partitions), of)
+
+
+def is_open() -> Sql:
+    return Sql("open = true")
+
+
+def has_turns() -> Sql:
+    return Sql("turn_count > 0")
+
+
+def traces_matching(project: str, wanted: TraceFilter) -> Sql:
+    equal = {"purpose": wanted.purpose, "agent": wanted.agent, "env": wanted.env, "user_id": wanted.user}
+    conditions = [sql(f"{column} = {{}}", value) for column, value in equal.items() if value is not None]
+    return _all(_subject(project, wanted), *conditions, *_contents(wanted))
+
+
+def conversations_matching(project: str, wanted: Filter) -> Sql:
+    """A conversation has an agent, user, model, tool or metadata if one of its turns does."""
+    members = {"agents": wanted.agent, "envs": wanted.env, "user_ids": wanted.user}
+    conditions = [sql(f"has({column}, {{}})", value) for column, value in members.items() if value is not None]
+    turns = "SELECT coalesce(conversation_id, trace_id) FROM traces FINAL WHERE {} AND purpose = {} AND {}"
+    conditions += [
+        sql(f"conversation_id IN ({turns})", scoped(project), Purpose.AGENT, content) for content in _contents(wanted)
+    ]
+    return _all(_subject(project, wanted), *conditions)
+
+
+def _subject(project: str, wanted: Filter) -> Sql:
+    conditions = [
+        sql(f"at {operator} {{}}", time_of((time - _EPOCH) // timedelta(microseconds=1) * 1000))
+        for operator, time in ((">=", wanted.since), ("<", wanted.until))
+        if time
+    ]
+    if wanted.conversation is not None:
+        conditions.append(sql("conversation_id = {}", wanted.conversation))
+    if wanted.verdict:
+        conditions.append(sql("verdict = {}", wanted.verdict))
+    return _all(scoped(project), *conditions)
+
+
+def _contents(wanted: Filter) -> list[Sql]:
+    members = {"models": wanted.model, "tools": wanted.tool}
+    conditions = [sql(f"has({column}, {{}})", value) for column, value in members.items() if value is not None]
+    for key, _, value in (pair.partition("=") for pair in wanted.metadata):
+        conditions.append(sql("mapContains(metadata, {}) AND metadata[{}] = {}", key, key, value))
+    return conditions
+
+
+def _all(first: Sql, *others: Sql) -> Sql:
+    return sql(" AND ".join(["{}"] * (1 + len(others))), first, *others)

@@ -1,0 +1,1 @@
+"""The durable log: Kafka, or SQLite when embedded."""

@@ -1,0 +1,18 @@
+"""Prometheus metrics. None is labelled with a project's data, so they need no key."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+SPANS_ACCEPTED = Counter("spanjury_spans_accepted", "Spans that the log holds and the gateway acknowledged")
+SPANS_REJECTED = Counter("spanjury_spans_rejected", "Spans refused by partial success")
+OTLP_REQUESTS = Counter("spanjury_otlp_requests", "Export requests, by the status of the answer", ["status"])
+
+STAGE_RECORDS = Counter("spanjury_stage_records", "Records that a stage has processed", ["stage"])
+STAGE_SECONDS = Histogram("spanjury_stage_batch_seconds", "Time that a stage takes over a batch", ["stage"])
+STAGE_RETRIES = Counter("spanjury_stage_retries", "Times that a stage has waited for a store", ["stage"])
+STAGE_LAG_RECORDS = Gauge("spanjury_stage_lag_records", "Records that a stage has yet to commit", ["stage"])
+STAGE_LAG_BYTES = Gauge("spanjury_stage_lag_bytes", "Bytes that a stage has yet to commit", ["stage"])
+STAGE_STUCK = Gauge("spanjury_stage_stuck", "1 while a stage has work and makes no progress", ["stage"])
+DEAD_LETTERS = Counter("spanjury_dead_letters", "Parts of records that a stage set aside", ["stage"])
+
+OPEN_TRACES = Gauge("spanjury_open_traces", "Traces that this process is waiting to close")
+VERDICTS = Counter("spanjury_verdicts", "Verdicts reached", ["subject_type", "verdict"])

@@ -1,0 +1,3 @@
+from spanjury.cli import app
+
+app(prog_name="spanjury")

@@ -1,0 +1,1 @@
+"""Projects, their keys, and what each key may do."""

@@ -1,0 +1,67 @@
+"""Who is calling, and what they may do."""
+
+import hashlib
+import hmac
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum
+
+from spanjury.errors import Forbidden, Unauthenticated
+from spanjury_infra.control import Control
+from spanjury_infra.errors import LogUnavailable
+from spanjury_schemas.entities import ApiKey
+from spanjury_schemas.words import Scope
+
+
+class Action(Enum):
+    INGEST = "send traces"
+    READ = "read"
+    ADMINISTER = "administer the project"
+
+
+_ALLOWED = {
+    Scope.INGEST: {Action.INGEST},
+    Scope.CI: {Action.INGEST, Action.READ},
+    Scope.READ: {Action.READ},
+    Scope.ADMIN: set(Action),
+}
+
+
+@dataclass(frozen=True)
+class Principal:
+    key: ApiKey
+    _project: str
+
+    def project_for(self, action: Action) -> str:
+        """The only way to a project's id, so that no query is made before its permission is checked."""
+        if action not in _ALLOWED[self.key.scope]:
+            raise Forbidden(f"A key with the scope `{self.key.scope}` may not {action.value}.")
+        return self._project
+
+    @property
+    def name(self) -> str:
+        return f"key:{self.key.id}"
+
+
+def fingerprint(secret: str) -> tuple[str, str]:
+    """A key's id and digest. Keys are long and random, so a fast hash is enough."""
+    digest = hashlib.sha256(secret.encode()).hexdigest()
+    return digest[:16], digest
+
+
+def holder(control: Control, secret: str) -> Principal | None:
+    key_id, digest = fingerprint(secret)
+    owners = control.owners(ApiKey, key_id).items()
+    return next((Principal(key, project) for project, key in owners if hmac.compare_digest(key.digest, digest)), None)
+
+
+async def authenticate(control: Control, secret: str | None) -> Principal:
+    if not secret:
+        raise Unauthenticated("Send a project's key in the header `Authorization: Bearer KEY`.")
+    if not holder(control, secret):
+        # Another process may have made the key a moment ago, and an exporter drops what is refused.
+        with suppress(LogUnavailable):
+            await control.sync()
+    if principal := holder(control, secret):
+        return principal
+    raise Unauthenticated("The key is unknown, or has been revoked.")

@@ -1,0 +1,68 @@
+"""The HTTP application of a process, with the routes of its roles."""
+
+import logging
+from importlib.metadata import version
+
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+
+from spanjury.access.api import router as access
+from spanjury.conversations.api import router as conversations
+from spanjury.errors import Conflict, Refusal, explain
+from spanjury.evaluators.api import router as evaluators
+from spanjury.gateway.api import router as gateway
+from spanjury.pipeline.api import probes
+from spanjury.pipeline.api import router as pipeline
+from spanjury.runtime import Roles, Runtime
+from spanjury.stats.api import router as stats
+from spanjury.traces.api import router as traces
+from spanjury.verdicts.api import router as verdicts
+from spanjury_infra.control import VersionConflict
+from spanjury_infra.errors import Unavailable
+
+logger = logging.getLogger(__name__)
+
+MAX_API_BODY_BYTES = 2**20
+
+
+def create_app(runtime: Runtime, roles: Roles) -> FastAPI:
+    app = FastAPI(
+        title="Spanjury",
+        version=version("spanjury"),
+        # The documentation pages load their scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        # OTEL_* in this process's environment is likely to point at this process.
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.runtime = runtime
+    if roles.gateway:
+        app.include_router(gateway)
+    app.include_router(probes)
+    if roles.api:
+        api = APIRouter(prefix="/api/v1", max_body_size=MAX_API_BODY_BYTES)
+        for router in (traces, conversations, stats, evaluators, verdicts, access, pipeline):
+            api.include_router(router)
+        app.include_router(api)
+
+    @app.exception_handler(Refusal)
+    async def refuse(_: Request, error: Refusal) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, *explain(error))
+
+    @app.exception_handler(VersionConflict)
+    async def refuse_stale_change(request: Request, _: VersionConflict) -> JSONResponse:
+        return await refuse(request, Conflict("It has been changed meanwhile. Read it again, and retry."))
+
+    @app.exception_handler(Unavailable)
+    async def ask_to_retry(request: Request, error: Unavailable) -> JSONResponse:
+        logger.warning("%s %s: %s", request.method, request.url.path, error)
+        return JSONResponse({"detail": "A store is unavailable. Try again shortly."}, *explain(error))
+
+    @app.exception_handler(RequestValidationError)
+    async def refuse_invalid(_: Request, error: RequestValidationError) -> JSONResponse:
+        problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+        return JSONResponse({"detail": "; ".join(problems).encode(errors="replace").decode()}, 422)
+
+    return app

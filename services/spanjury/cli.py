@@ -1,0 +1,123 @@
+"""The `spanjury` command. Each command imports what it needs, so that help and `tail` start at once."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from spanjury_schemas.words import Env, SubjectType, Verdict
+
+if TYPE_CHECKING:
+    from spanjury.server import Launch
+
+app = typer.Typer(
+    help="Grades every run of your AI agents as its OpenTelemetry traces land.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The HTTP port.")]
+NewAdminKey = Annotated[bool, typer.Option("--new-admin-key", help="Make and show a key, if yours is lost.")]
+Url = Annotated[str, typer.Option(envvar="SPANJURY_URL", help="The server.")]
+Key = Annotated[str, typer.Option(envvar="SPANJURY_API_KEY", help="A key of the project.")]
+
+LOOPBACK = "127.0.0.1"
+LOCAL_URL = f"http://{LOOPBACK}:4318"
+
+
+@app.command()
+def up(
+    data_dir: Annotated[Path, typer.Option(help="Where the log and the tables are kept.")] = Path("spanjury-data"),
+    host: Host = LOOPBACK,
+    port: Port = 4318,
+    grpc_port: Annotated[int, typer.Option(hidden=True)] = 4317,
+    new_admin_key: NewAdminKey = False,
+) -> None:
+    """Run everything in one process."""
+    from spanjury.runtime import EVERYTHING
+    from spanjury.server import Launch
+
+    _serve(Launch(EVERYTHING, host, port, data_dir, new_admin_key))
+
+
+@app.command()
+def gateway(host: Host = LOOPBACK, port: Port = 4318) -> None:
+    """Take OTLP and append it to Kafka."""
+    from spanjury.runtime import Roles
+    from spanjury.server import Launch
+
+    _serve(Launch(Roles(gateway=True), host, port))
+
+
+@app.command()
+def worker(
+    stages: Annotated[list[str] | None, typer.Argument(help="The stages to run. All, if none is named.")] = None,
+    host: Host = LOOPBACK,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="For health and metrics. 0 picks a free one.")] = 0,
+) -> None:
+    """Run stages as Faust agents. Workers that run the same stage share its partitions."""
+    from spanjury.runtime import EVERYTHING, Roles
+    from spanjury.server import Launch
+
+    if unknown := set(stages or ()) - EVERYTHING.stages:
+        _fail(f"There is no stage {min(unknown)}. Choose from {', '.join(sorted(EVERYTHING.stages))}.")
+    _serve(Launch(Roles(stages=frozenset(stages or EVERYTHING.stages)), host, port))
+
+
+@app.command()
+def api(host: Host = LOOPBACK, port: Port = 8000, new_admin_key: NewAdminKey = False) -> None:
+    """Serve the API over ClickHouse."""
+    from spanjury.runtime import Roles
+    from spanjury.server import Launch
+
+    _serve(Launch(Roles(api=True), host, port, None, new_admin_key))
+
+
+@app.command()
+def tail(
+    key: Key,
+    url: Url = LOCAL_URL,
+    verdict: Annotated[Verdict | None, typer.Option(help="Only this verdict.")] = None,
+    agent: Annotated[str | None, typer.Option(help="Only this agent.")] = None,
+    env: Annotated[Env | None, typer.Option(help="Only this environment.")] = None,
+    subject_type: Annotated[SubjectType | None, typer.Option(help="Only traces, or only conversations.")] = None,
+    earliest: Annotated[bool, typer.Option("--earliest", help="Begin with the oldest verdict kept.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each CloudEvent on a line.")] = False,
+) -> None:
+    """Print verdicts as they land."""
+    from spanjury.verdicts import tail
+
+    filters = {"verdict": verdict, "agent": agent, "env": env, "subject_type": subject_type}
+    given = {name: str(value) for name, value in filters.items() if value}
+    try:
+        tail.tail(url, key, given | {"start": "earliest" if earliest else "now"}, as_json=as_json)
+    except tail.TailError as error:
+        _fail(str(error))
+
+
+def _serve(launch: "Launch") -> None:
+    import uvloop
+    from pydantic import ValidationError
+
+    from spanjury.server import serve
+    from spanjury.settings import Settings
+    from spanjury_infra.errors import SetupError
+
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    try:
+        settings = Settings()
+    except ValidationError as error:
+        _fail("; ".join(f"SPANJURY_{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors()))
+    try:
+        uvloop.run(serve(settings, launch))
+    except* SetupError as errors:
+        _fail(str(errors.exceptions[0]))
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"spanjury: {message}", file=sys.stderr)
+    sys.exit(1)

@@ -1,0 +1,48 @@
+"""Refusals that services raise. Each interface says them in its own way."""
+
+from http import HTTPStatus
+
+from spanjury_infra.errors import Unavailable
+
+
+class Refusal(Exception):
+    status: HTTPStatus
+
+
+class BadRequest(Refusal):
+    status = HTTPStatus.BAD_REQUEST
+
+
+class Unauthenticated(Refusal):
+    status = HTTPStatus.UNAUTHORIZED
+
+
+class Forbidden(Refusal):
+    status = HTTPStatus.FORBIDDEN
+
+
+class NotFound(Refusal):
+    status = HTTPStatus.NOT_FOUND
+
+
+class Conflict(Refusal):
+    status = HTTPStatus.CONFLICT
+
+
+class Gone(Refusal):
+    status = HTTPStatus.GONE
+
+
+class TooLarge(Refusal):
+    status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+
+
+class UnsupportedMedia(Refusal):
+    status = HTTPStatus.UNSUPPORTED_MEDIA_TYPE
+
+
+def explain(error: Refusal | Unavailable) -> tuple[HTTPStatus, dict[str, str]]:
+    """The status and headers of the HTTP answer."""
+    if isinstance(error, Unavailable):
+        return HTTPStatus.SERVICE_UNAVAILABLE, {"Retry-After": "2"}
+    return error.status, {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else {}

@@ -1,0 +1,52 @@
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from spanjury.access.principal import Action, Principal
+from spanjury.errors import BadRequest, Conflict, NotFound
+from spanjury_infra.control import Control, VersionConflict, delete, put
+from spanjury_schemas.entities import AnyEvaluator, Evaluator
+
+MAX_EVALUATORS = 200
+
+_EVALUATOR: TypeAdapter[Evaluator] = TypeAdapter(AnyEvaluator)
+
+
+def list_evaluators(control: Control, principal: Principal) -> list[Evaluator]:
+    return control.all(Evaluator, principal.project_for(Action.READ))
+
+
+def get_evaluator(control: Control, principal: Principal, evaluator_id: str) -> Evaluator:
+    if evaluator := control.get(Evaluator, principal.project_for(Action.READ), evaluator_id):
+        return evaluator
+    raise NotFound(f"There is no evaluator `{evaluator_id}`.")
+
+
+async def create_evaluator(control: Control, principal: Principal, evaluator: Evaluator) -> Evaluator:
+    project = principal.project_for(Action.ADMINISTER)
+    if len(control.all(Evaluator, project)) >= MAX_EVALUATORS:
+        raise Conflict(f"A project may have {MAX_EVALUATORS} evaluators.")
+    try:
+        await control.write(project, principal.name, [put(evaluator.model_copy(update={"version": 0}))])
+    except VersionConflict as error:
+        raise Conflict(f"An evaluator `{evaluator.id}` exists already.") from error
+    return get_evaluator(control, principal, evaluator.id)
+
+
+async def update_evaluator(
+    control: Control, principal: Principal, evaluator_id: str, changes: dict[str, Any]
+) -> Evaluator:
+    """Set the given fields. If `version` is among them, the evaluator must still be at that version."""
+    project = principal.project_for(Action.ADMINISTER)
+    await control.sync()
+    current = get_evaluator(control, principal, evaluator_id).model_dump()
+    if fixed := [name for name in ("id", "kind") if changes.get(name, current[name]) != current[name]]:
+        raise BadRequest(f"An evaluator's `{fixed[0]}` cannot change. Create another evaluator.")
+    await control.write(project, principal.name, [put(_EVALUATOR.validate_python(current | changes))])
+    return get_evaluator(control, principal, evaluator_id)
+
+
+async def delete_evaluator(control: Control, principal: Principal, evaluator_id: str) -> None:
+    project = principal.project_for(Action.ADMINISTER)
+    await control.sync()
+    await control.write(project, principal.name, [delete(get_evaluator(control, principal, evaluator_id))])

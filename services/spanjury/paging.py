@@ -1,0 +1,52 @@
+"""Lists that come a page at a time."""
+
+import base64
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+import polars as pl
+from pydantic import BaseModel, Field, TypeAdapter
+
+from spanjury.errors import BadRequest
+from spanjury_infra.clickhouse.database import Database
+from spanjury_infra.clickhouse.sql import Sql
+from spanjury_infra.clickhouse.tables import Position, Table
+
+Item = TypeVar("Item")
+
+_POSITION = TypeAdapter(Position)
+
+
+class Paging(BaseModel):
+    limit: int = Field(50, ge=1, le=1000)
+    cursor: str | None = Field(None, description="The `next_cursor` of the page before.")
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next_cursor: str | None
+
+
+async def newest(db: Database, table: Table, where: Sql, paging: Paging) -> tuple[pl.DataFrame, str | None]:
+    """A page of a table's rows, and the next page's cursor."""
+    rows = await table.newest(db, where, paging.limit + 1, _position(paging.cursor) if paging.cursor else None)
+    page = rows.head(paging.limit)
+    return page, _cursor(table.position(page)) if len(rows) > paging.limit else None
+
+
+def page_of(items: Sequence[Item], paging: Paging) -> Page[Item]:
+    """A page of a list that is held in memory."""
+    start = max(0, _position(paging.cursor)[0]) if paging.cursor else 0
+    end = start + paging.limit
+    return Page(items=list(items[start:end]), next_cursor=_cursor((end, "")) if end < len(items) else None)
+
+
+def _cursor(position: Position) -> str:
+    return base64.urlsafe_b64encode(_POSITION.dump_json(position)).decode()
+
+
+def _position(cursor: str) -> Position:
+    try:
+        return _POSITION.validate_json(base64.urlsafe_b64decode(cursor))
+    except ValueError as error:
+        raise BadRequest("The cursor is not one that this API gave out.") from error

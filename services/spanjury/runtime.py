@@ -1,0 +1,152 @@
+"""The composition root: opens the stores that a process needs, and starts its background work."""
+
+import asyncio
+import logging
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock, Timeout
+
+from spanjury.settings import Settings
+from spanjury_infra.clickhouse.database import Database
+from spanjury_infra.clickhouse.migrate import migrate
+from spanjury_infra.control import Control
+from spanjury_infra.errors import SetupError, Unavailable
+from spanjury_infra.log.base import Log
+from spanjury_infra.log.kafka import KafkaCluster, KafkaLog
+from spanjury_infra.log.sqlite import SqliteLog
+from spanjury_streams.intake import Intake
+from spanjury_streams.progress import Progress
+from spanjury_streams.runners.embedded import run_embedded
+from spanjury_streams.runners.worker import Worker
+from spanjury_streams.stage import Context
+from spanjury_streams.stages import EMBEDDED_STAGES, KAFKA_STAGES
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_CONNECT_ATTEMPTS = 15
+
+
+@dataclass(frozen=True)
+class Roles:
+    gateway: bool = False
+    api: bool = False
+    stages: frozenset[str] = frozenset()
+
+
+EVERYTHING = Roles(gateway=True, api=True, stages=frozenset(stage.name for stage in KAFKA_STAGES))
+
+
+@dataclass(frozen=True)
+class Runtime:
+    public_url: str
+    log: Log
+    control: Control
+    progress: Progress
+    intake: Intake
+    tables: Database | None
+    """None in a process that is only a gateway."""
+
+    @property
+    def db(self) -> Database:
+        assert self.tables is not None
+        return self.tables
+
+
+@asynccontextmanager
+async def open_runtime(settings: Settings, roles: Roles, data_dir: Path | None) -> AsyncIterator[Runtime]:
+    """`data_dir` holds the stores that have no server. If background work fails, the body is cancelled."""
+    assert settings.public_url
+    async with AsyncExitStack() as stack:
+        scratch = _claim(stack, data_dir) if data_dir else Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        log = await _open_log(settings, data_dir)
+        stack.push_async_callback(log.close)
+        db = tables = None
+        if roles.api or roles.stages:
+            db = _open_tables(settings, data_dir)
+            stack.callback(db.close)
+            await _once_reachable(lambda: migrate(db))
+            tables = db.another()
+            stack.callback(tables.close)
+
+        tasks = await stack.enter_async_context(asyncio.TaskGroup())
+
+        def in_background(work: Coroutine[Any, Any, None]) -> None:
+            stack.callback(tasks.create_task(work).cancel)
+
+        stages = KAFKA_STAGES if settings.kafka else EMBEDDED_STAGES
+        control, progress = Control(log), Progress(log, stages, settings.stuck_after)
+        in_background(control.follow())
+        await _once_reachable(control.sync)
+        await progress.refresh()
+        in_background(progress.watch())
+        if db and roles.stages:
+            context = Context(log, db, control, settings.orphan_timeout, settings.public_url)
+            workers = [Worker(stage(context), progress) for stage in stages if stage.name in roles.stages]
+            in_background(_run(log, workers, scratch))
+        intake = Intake(log, control, progress, settings.max_backlog)
+        yield Runtime(settings.public_url, log, control, progress, intake, tables)
+
+
+def _claim(stack: AsyncExitStack, data_dir: Path) -> Path:
+    """Lock the directory, and return an empty folder in it for temporary files."""
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        stack.enter_context(FileLock(data_dir / "lock", blocking=False))
+    except Timeout as error:
+        raise SetupError(f"Another Spanjury process is using {data_dir}.") from error
+    except OSError as error:
+        raise SetupError(f"{data_dir} cannot be the data directory: {error.strerror}.") from error
+    scratch = data_dir / "tmp"
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir()
+    # The embedded engine passes inserts through temporary files, and those hold users' data.
+    stack.callback(setattr, tempfile, "tempdir", tempfile.tempdir)
+    tempfile.tempdir = str(scratch.resolve())
+    return scratch
+
+
+async def _open_log(settings: Settings, data_dir: Path | None) -> SqliteLog | KafkaLog:
+    if settings.kafka:
+        cluster = KafkaCluster(settings.kafka, settings.topic_prefix, settings.partitions)
+        return await _once_reachable(lambda: KafkaLog.connect(cluster))
+    if data_dir is None:
+        raise SetupError("Set SPANJURY_KAFKA to your brokers, or run everything in one process with `spanjury up`.")
+    return SqliteLog(data_dir / "log.sqlite")
+
+
+def _open_tables(settings: Settings, data_dir: Path | None) -> Database:
+    if settings.clickhouse:
+        return Database.remote(settings.clickhouse)
+    if data_dir is None:
+        raise SetupError("Set SPANJURY_CLICKHOUSE, or run everything in one process with `spanjury up`.")
+    return Database.embedded(data_dir / "tables")
+
+
+async def _run(log: SqliteLog | KafkaLog, workers: list[Worker], scratch: Path) -> None:
+    if isinstance(log, SqliteLog):
+        await run_embedded(log, workers)
+    else:
+        # Faust takes a second to import.
+        from spanjury_streams.runners.faust_agents import run_on_faust
+
+        await run_on_faust(log, workers, scratch / "faust")
+
+
+async def _once_reachable(connect: Callable[[], Awaitable[T]]) -> T:
+    """Servers that were started together with this process may need a moment."""
+    for _ in range(_CONNECT_ATTEMPTS):
+        try:
+            return await connect()
+        except Unavailable as error:
+            logger.warning("Waiting to start. %s", error)
+            reason = error
+            await asyncio.sleep(2)
+    raise SetupError(str(reason))

@@ -1,0 +1,83 @@
+"""Runs a process until it is told to stop."""
+
+import logging
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import uvicorn
+
+from spanjury.access.principal import holder
+from spanjury.access.service import ensure_first_project, recover_admin_key
+from spanjury.app import create_app
+from spanjury.banner import print_banner
+from spanjury.runtime import Roles, Runtime, open_runtime
+from spanjury.settings import Settings
+from spanjury_infra.errors import SetupError
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Launch:
+    roles: Roles
+    host: str
+    port: int
+    data_dir: Path | None = None
+    new_admin_key: bool = False
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Uvicorn raises the signal again when it is done, which would cut the stages' shutdown short."""
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self.handle_exit)
+        yield
+
+
+async def serve(settings: Settings, launch: Launch) -> None:
+    with _listener(launch.host, launch.port) as listener:
+        shown_host = "localhost" if launch.host in ("0.0.0.0", "::") else launch.host
+        url = f"http://{f'[{shown_host}]' if ':' in shown_host else shown_host}:{listener.getsockname()[1]}"
+        settings = settings.model_copy(update={"public_url": settings.public_url or url})
+        async with open_runtime(settings, launch.roles, launch.data_dir) as runtime:
+            made_key = await _admin_key(runtime, settings, launch)
+            config = uvicorn.Config(
+                create_app(runtime, launch.roles),
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                # Longer than the idle limits of exporters and load balancers, so that they close first.
+                timeout_keep_alive=120,
+                timeout_graceful_shutdown=5,
+            )
+            print_banner(url, launch.roles, made_key)
+            await _Server(config).serve([listener])
+
+
+def _listener(host: str, port: int) -> socket.socket:
+    """Bound before the stores are opened, so that a port in use is reported at once."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        raise SetupError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port.") from error
+    return listener
+
+
+async def _admin_key(runtime: Runtime, settings: Settings, launch: Launch) -> str | None:
+    """The admin key that was made at this start, if one was."""
+    given = settings.api_key.get_secret_value() if settings.api_key else None
+    # Only the API's process makes up a key, so that there is one place to look for it.
+    first = await ensure_first_project(runtime.control, given) if given or launch.roles.api else None
+    if given and not holder(runtime.control, given):
+        logger.warning("SPANJURY_API_KEY is not a key of this installation. It counts only at the first start.")
+    if first and not given:
+        return first
+    return await recover_admin_key(runtime.control) if launch.new_admin_key else None

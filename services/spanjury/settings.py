@@ -1,0 +1,22 @@
+"""Settings, read from SPANJURY_* environment variables."""
+
+from typing import Annotated
+
+from pydantic import ByteSize, Field, SecretStr, StringConstraints
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="SPANJURY_", env_ignore_empty=True, frozen=True)
+
+    api_key: SecretStr | None = None
+    public_url: Annotated[str, StringConstraints(pattern="^https?://")] | None = None
+
+    kafka: str | None = None
+    topic_prefix: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,200}$")] = "spanjury"
+    partitions: int = Field(6, ge=1, le=1000)
+    clickhouse: Annotated[str, StringConstraints(pattern="^https?://")] | None = Field(None, repr=False)
+
+    orphan_timeout: float = Field(300, gt=0, le=86_400)
+    stuck_after: float = Field(60, gt=0)
+    max_backlog: ByteSize = ByteSize(2 * 2**30)

@@ -1,0 +1,1 @@
+"""Totals, for a project and for each of its agents."""

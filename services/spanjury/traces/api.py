@@ -1,0 +1,22 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from spanjury.dependencies import Caller, Running
+from spanjury.paging import Page
+from spanjury.traces import service
+from spanjury.traces.models import Trace, TraceSummary
+from spanjury.traces.service import TraceQuery
+
+router = APIRouter(tags=["traces"])
+
+
+@router.get("/traces")
+async def list_traces(runtime: Running, caller: Caller, query: Annotated[TraceQuery, Query()]) -> Page[TraceSummary]:
+    """Newest first."""
+    return await service.list_traces(runtime.db, caller, query)
+
+
+@router.get("/traces/{trace_id}")
+async def get_trace(runtime: Running, caller: Caller, trace_id: str) -> Trace:
+    return await service.get_trace(runtime.db, caller, trace_id)

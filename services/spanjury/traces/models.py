@@ -1,0 +1,103 @@
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from spanjury_schemas.events import Failure
+from spanjury_schemas.words import Env, Purpose, ScoreStatus, SpanKind, State, Verdict
+
+
+def _as_mapping(pairs: Any) -> Any:
+    return {pair["key"]: pair["value"] for pair in pairs} if isinstance(pairs, list) else pairs
+
+
+class Usage(BaseModel):
+    span_count: int
+    llm_calls: int
+    input_tokens: int = Field(description="Includes cache reads and writes.")
+    output_tokens: int = Field(description="Includes reasoning.")
+    cache_read_tokens: int
+    cache_write_tokens: int
+    reasoning_tokens: int
+    cost_usd: float | None = Field(description="Null if any call's price or usage is unknown.")
+
+
+class TraceSummary(Usage):
+    trace_id: str
+    state: State
+    revision: int = Field(description="Grows when a late span changes the trace. 0 while it is running.")
+    verdict: Verdict
+    failures: list[Failure]
+    purpose: Purpose
+    name: str
+    agent: str
+    env: Env
+    release: str | None
+    conversation_id: str | None
+    user_id: str | None
+    started_at: datetime
+    ended_at: datetime
+    duration_ms: float
+    models: list[str]
+    tools: list[str]
+    failed_tools: list[str]
+    root_error: bool
+    user_text: str | None
+    answer_text: str | None
+    metadata: Annotated[dict[str, str], BeforeValidator(_as_mapping)]
+
+
+class Score(BaseModel):
+    evaluator: str
+    evaluator_version: int
+    advisory: bool
+    status: ScoreStatus
+    passed: bool | None = Field(description="Null unless the status is `ok`.")
+    value: float | None
+    reason: str
+    span_id: str | None
+
+
+class SpanEvent(BaseModel):
+    time: datetime
+    name: str
+    attributes: dict[str, Any]
+
+
+class SpanLink(BaseModel):
+    trace_id: str
+    span_id: str
+    attributes: dict[str, Any]
+
+
+class Span(BaseModel):
+    span_id: str
+    parent_id: str | None
+    name: str
+    kind: SpanKind
+    started_at: datetime
+    ended_at: datetime
+    failed: bool
+    interrupted: bool = Field(description="It raised to pause or cancel the run, which is no failure.")
+    error_type: str | None
+    error_message: str | None
+    agent: str | None
+    provider: str | None
+    model: str | None
+    tool_name: str | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cache_read_tokens: int | None
+    cache_write_tokens: int | None
+    reasoning_tokens: int | None
+    cost_usd: float | None
+    attributes: dict[str, Any] = Field(description="As they were sent.")
+    events: list[SpanEvent]
+    links: list[SpanLink]
+    resource: dict[str, Any]
+    scope: dict[str, Any]
+
+
+class Trace(TraceSummary):
+    scores: list[Score]
+    spans: list[Span]

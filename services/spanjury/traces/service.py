@@ -1,0 +1,50 @@
+import asyncio
+from typing import Any
+
+import orjson
+import polars as pl
+
+from spanjury.access.principal import Action, Principal
+from spanjury.errors import NotFound
+from spanjury.paging import Page, Paging, newest
+from spanjury.traces.models import Trace, TraceSummary
+from spanjury_core.otlp.attributes import typed
+from spanjury_infra.clickhouse import tables
+from spanjury_infra.clickhouse.database import Database
+from spanjury_infra.clickhouse.where import traces_matching
+from spanjury_schemas.filters import TraceFilter
+
+
+class TraceQuery(TraceFilter, Paging):
+    pass
+
+
+async def list_traces(db: Database, principal: Principal, query: TraceQuery) -> Page[TraceSummary]:
+    where = traces_matching(principal.project_for(Action.READ), query)
+    rows, cursor = await newest(db, tables.TRACES, where, query)
+    return Page(items=[TraceSummary(**row) for row in rows.to_dicts()], next_cursor=cursor)
+
+
+async def get_trace(db: Database, principal: Principal, trace_id: str) -> Trace:
+    key = pl.DataFrame({"project": principal.project_for(Action.READ), "trace_id": trace_id.lower()})
+    filed = (await tables.TRACE_IDS.read(db, key)).select("project", "at", "trace_id")
+    summary = await tables.TRACES.read(db, filed)
+    if summary.is_empty():
+        raise NotFound(f"There is no trace `{trace_id}`.")
+    scores, spans = await asyncio.gather(
+        tables.SCORES.read(db, filed.rename({"trace_id": "subject_id"})), tables.SPANS.read(db, filed)
+    )
+    return await asyncio.to_thread(_trace, summary, scores, spans)
+
+
+def _trace(summary: pl.DataFrame, scores: pl.DataFrame, spans: pl.DataFrame) -> Trace:
+    ordered = spans.sort("started_at", "ended_at", "span_id", descending=[False, True, False])
+    parts = {"scores": scores.sort("evaluator").to_dicts(), "spans": list(map(_span, ordered.to_dicts()))}
+    return Trace(**summary.row(0, named=True), **parts)
+
+
+def _span(row: dict[str, Any]) -> dict[str, Any]:
+    for holder in (row, *row["events"], *row["links"]):
+        holder["attributes"] = typed(holder["attributes"], holder["attribute_types"])
+    row["attributes"] |= typed(row["content"], row["content_types"])
+    return row | {"resource": orjson.loads(row["resource"]), "scope": orjson.loads(row["scope"])}

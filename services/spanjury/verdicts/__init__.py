@@ -1,0 +1,1 @@
+"""Verdict events as a stream that can be resumed."""

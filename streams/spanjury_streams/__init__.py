@@ -1,0 +1,1 @@
+"""Intake, the stages, and the two ways of running them."""

@@ -1,0 +1,71 @@
+"""Records that a stage could not process. They keep their bytes, and can be driven through again."""
+
+import logging
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from datetime import UTC, datetime
+
+from spanjury_infra import metrics
+from spanjury_infra.log.base import Log, Record
+from spanjury_schemas.events import DeadLetter
+from spanjury_schemas.topics import Topic
+
+logger = logging.getLogger(__name__)
+
+
+async def set_aside(log: Log, stage: str, record: Record, error: BaseException) -> None:
+    letter = DeadLetter(
+        project=record.headers.get("project"),
+        trace_id=record.headers.get("trace"),
+        stage=stage,
+        reason=f"{type(error).__name__}: {error}"[:2000],
+        time=datetime.now(UTC),
+        topic=record.topic,
+        partition=record.partition,
+        offset=record.offset,
+        headers=dict(record.headers),
+        value=record.value,
+    )
+    headers = {"project": letter.project or ""}
+    await log.append([Record(Topic.DEAD_LETTERS, 0, letter.model_dump_json().encode(), headers)])
+    metrics.DEAD_LETTERS.labels(stage).inc()
+    logger.error("%s set trace %s aside as a dead letter.", stage, letter.trace_id, exc_info=error)
+
+
+async def waiting(log: Log, project: str) -> dict[int, DeadLetter]:
+    """A project's letters that have not been re-driven, by their number and without their bytes."""
+    letters: dict[int, DeadLetter] = {}
+    async for record in _records(log, 0):
+        if record.headers["project"] != project:
+            continue
+        if redriven := record.headers.get("redriven"):
+            letters.pop(int(redriven), None)
+        else:
+            letter = DeadLetter.model_validate_json(record.value)
+            letters[record.next_offset - 1] = letter.model_copy(update={"value": b""})
+    return letters
+
+
+async def redrive(log: Log, project: str, number: int) -> bool:
+    """Put a letter back on its topic. False if the project has no such letter."""
+    async with aclosing(_records(log, number)) as records:
+        record = await anext(records, None)
+    if not record or record.offset != number or dict(record.headers) != {"project": project}:
+        return False
+    letter = DeadLetter.model_validate_json(record.value)
+    headers = letter.headers | {"received": str(time.time_ns())}
+    await log.append([Record(letter.topic, letter.partition, letter.value, headers)])
+    await log.append([Record(Topic.DEAD_LETTERS, 0, b"", {"project": project, "redriven": str(number)})])
+    return True
+
+
+async def _records(log: Log, start: int) -> AsyncGenerator[Record]:
+    held = (await log.extent(Topic.DEAD_LETTERS))[0]
+    if max(start, held.start) < held.stop:
+        async with aclosing(log.follow(Topic.DEAD_LETTERS, {0: max(start, held.start)})) as batches:
+            async for records in batches:
+                for record in records:
+                    yield record
+                if records[-1].next_offset >= held.stop:
+                    return

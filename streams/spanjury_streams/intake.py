@@ -1,0 +1,61 @@
+"""The one way in: check a request, split it by trace and append it to the log."""
+
+import asyncio
+from collections import Counter
+from dataclasses import dataclass
+
+from spanjury_core.otlp.requests import split
+from spanjury_infra import metrics
+from spanjury_infra.control import Control
+from spanjury_infra.errors import Unavailable
+from spanjury_infra.log.base import Log, Record
+from spanjury_schemas.topics import Topic, partition_of
+from spanjury_schemas.words import Cause, Env
+from spanjury_streams.progress import Progress
+from spanjury_streams.records import Origin, pack
+
+# Below this, handing a request to a thread costs more than the work.
+_INLINE_BYTES = 32_768
+
+
+class Overloaded(Unavailable):
+    pass
+
+
+@dataclass(frozen=True)
+class Receipt:
+    accepted: int
+    rejected: Counter[str]
+    """How many spans were left out for each reason."""
+
+
+class Intake:
+    def __init__(self, log: Log, control: Control, progress: Progress, max_backlog_bytes: int) -> None:
+        self._log, self._control, self._progress = log, control, progress
+        self._max_backlog_bytes = max_backlog_bytes
+
+    def admit(self) -> None:
+        """Raise `Unavailable` if a request would be refused, so that it need not be read."""
+        if (backlog := self._progress.structural_bytes) > self._max_backlog_bytes:
+            raise Overloaded(
+                f"The pipeline is {backlog:,} bytes behind, and SPANJURY_MAX_BACKLOG is {self._max_backlog_bytes:,}."
+            )
+
+    async def accept(self, body: bytes, project: str, env: Env | None, cause: Cause = Cause.LIVE) -> Receipt:
+        """Return once the log holds the valid spans. Raises `InvalidRequest` or `Unavailable`."""
+        self.admit()
+        origin = Origin(project, env, cause, self._control.position)
+        if len(body) < _INLINE_BYTES:
+            records, receipt = self._records(body, origin)
+        else:
+            records, receipt = await asyncio.to_thread(self._records, body, origin)
+        await self._log.append(records)
+        metrics.SPANS_ACCEPTED.inc(receipt.accepted)
+        metrics.SPANS_REJECTED.inc(receipt.rejected.total())
+        return receipt
+
+    def _records(self, body: bytes, origin: Origin) -> tuple[list[Record], Receipt]:
+        partitions = self._log.partitions(Topic.SPANS)
+        parts = split(body, lambda trace_id: partition_of(trace_id, partitions))
+        records = [pack(Topic.SPANS, *piece, origin.headers()) for piece in parts.pieces]
+        return records, Receipt(sum(piece.span_count for piece in parts.pieces), parts.rejected)

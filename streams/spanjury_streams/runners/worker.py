@@ -1,0 +1,95 @@
+"""Drives one stage: batches, timers, waiting for stores, and dead letters."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+from spanjury_infra import metrics
+from spanjury_infra.errors import Unavailable
+from spanjury_infra.log.base import Record
+from spanjury_streams import dead_letters
+from spanjury_streams.progress import Progress
+from spanjury_streams.runners.inbox import Inbox
+from spanjury_streams.stage import FAULTS, Stage
+
+logger = logging.getLogger(__name__)
+
+_TICK_S = 0.1
+_LONGEST_WAIT_S = 5.0
+# A bug that fails every trace should show as a stuck stage, and not empty the log into dead letters.
+_LETTERS_PER_MINUTE = 100
+
+Acknowledge = Callable[[Sequence[Record]], Awaitable[None]]
+
+
+class Worker:
+    def __init__(self, stage: Stage, progress: Progress) -> None:
+        self.stage, self._progress = stage, progress
+        self._letter_times: list[float] = []
+
+    async def run(self, inbox: Inbox, acknowledge: Acknowledge) -> None:
+        """Own the inbox's partitions until it closes."""
+        rest_s = 0.0
+        try:
+            await self._patiently(partial(self.stage.recover, inbox.partitions))
+            while not inbox.closed:
+                records = await inbox.take(rest_s, _TICK_S)
+                clock, began = inbox.clock(), time.monotonic()
+                if records:
+                    await self.process(records)
+                    await self._patiently(partial(acknowledge, records))
+                    metrics.STAGE_RECORDS.labels(self.stage.name).inc(len(records))
+                    metrics.STAGE_SECONDS.labels(self.stage.name).observe(time.monotonic() - began)
+                await self._patiently(partial(self.stage.tick, clock))
+                rest_s = self.stage.rest_s(time.monotonic() - began) if records else 0.0
+        finally:
+            self.stage.revoke()
+
+    async def process(self, records: Sequence[Record]) -> None:
+        """Process the records, all but the traces at fault, which become dead letters."""
+        try:
+            await self._patiently(partial(self.stage.process, records))
+        except FAULTS as error:
+            parts = records if len(records) > 1 else self._halves(records[0])
+            if len(parts) == 1:
+                await self._set_aside(parts[0], error)
+                return
+        else:
+            return
+        await self.process(parts[: len(parts) // 2])
+        await self.process(parts[len(parts) // 2 :])
+
+    def _halves(self, record: Record) -> Sequence[Record]:
+        try:
+            return self.stage.halve(record)
+        except FAULTS:
+            logger.exception("%s cannot read record %s at all.", self.stage.name, record.offset)
+            return [record]
+
+    async def _set_aside(self, record: Record, error: BaseException) -> None:
+        self._letter_times = [*self._letter_times[-_LETTERS_PER_MINUTE:], time.monotonic()]
+        if len(self._letter_times) > _LETTERS_PER_MINUTE:
+            await asyncio.sleep(self._letter_times[0] + 60 - time.monotonic())
+        await self._patiently(partial(dead_letters.set_aside, self.stage.log, self.stage.name, record, error))
+        try:
+            if "trace" in record.headers and (stand_in := self.stage.stand_in(record)):
+                await self._patiently(partial(self.stage.process, [stand_in]))
+        except FAULTS:
+            logger.exception("%s cannot mark trace %s as ungraded.", self.stage.name, record.headers["trace"])
+
+    async def _patiently(self, work: Callable[[], Awaitable[None]]) -> None:
+        wait_s = 0.1
+        while True:
+            try:
+                await work()
+            except (Unavailable, MemoryError) as error:
+                logger.warning("%s waits %.1f s: %r", self.stage.name, wait_s, error)
+                metrics.STAGE_RETRIES.labels(self.stage.name).inc()
+                self._progress.report(self.stage.name, troubled=True)
+                await asyncio.sleep(wait_s)
+                wait_s = min(wait_s * 2, _LONGEST_WAIT_S)
+            else:
+                self._progress.report(self.stage.name, troubled=False)
+                return

@@ -1,0 +1,78 @@
+"""The contract between a stage and whatever runs it."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from polars.exceptions import PanicException
+
+from spanjury_infra.clickhouse.database import Database
+from spanjury_infra.control import Control
+from spanjury_infra.log.base import Log, Record
+from spanjury_schemas.topics import Topic
+from spanjury_streams.records import frame_bytes, read_frames, repack
+
+FAULTS = (Exception, PanicException)
+"""What a trace that cannot be processed may raise."""
+
+
+@dataclass(frozen=True)
+class Context:
+    log: Log
+    db: Database
+    control: Control
+    orphan_timeout_s: float
+    public_url: str
+    now_ns: Callable[[], int] = time.time_ns
+
+
+class Stage(ABC):
+    """Reads one topic. One call runs at a time, and any call may be repeated or cut short.
+
+    So every write is idempotent, and memory changes only after the writes have succeeded. A call that
+    raises `Unavailable` is made again. Any other error blames the records, which are narrowed down.
+    """
+
+    name: ClassVar[str]
+    topic: ClassVar[Topic]
+    structural: ClassVar[bool] = True
+    """Whether its backlog may hold up intake."""
+    batch_weight: ClassVar[int] = 48 * 2**20
+    subject: ClassVar[str] = "trace_id"
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.log, self.db = context.log, context.db
+
+    async def recover(self, partitions: frozenset[int]) -> None:  # noqa: B027
+        """Take over these partitions, and load what the tables know of them."""
+
+    def revoke(self) -> None:  # noqa: B027
+        """Forget everything. Another worker may have the partitions now."""
+
+    @abstractmethod
+    async def process(self, records: Sequence[Record]) -> None:
+        """Write the tables, then append the outputs. The records are acknowledged on return."""
+
+    async def tick(self, now_ns: int) -> None:  # noqa: B027
+        """Act on timers. Every record received before `now_ns` has been processed."""
+
+    def rest_s(self, spent_s: float) -> float:
+        """How long to let the next batch gather. Each batch has a fixed cost, and makes a part in each table."""
+        return 0.1
+
+    def halve(self, record: Record) -> list[Record]:
+        """Two records that share its traces out, or one that names its only trace in its headers."""
+        frame = read_frames([record])
+        subject = frame["project"] + "/" + frame[self.subject]
+        if subject.n_unique() == 1:
+            named = {"project": frame["project"][0], "trace": frame[self.subject][0]}
+            return [repack(record, frame_bytes(frame), len(frame), **named)]
+        lower = subject < subject.unique().sort()[subject.n_unique() // 2]
+        return [repack(record, frame_bytes(half), len(half)) for half in (frame.filter(lower), frame.filter(~lower))]
+
+    def stand_in(self, record: Record) -> Record | None:
+        """What to process in place of a dead letter, so that its trace is known to be ungraded."""
+        return None

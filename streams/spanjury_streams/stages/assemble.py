@@ -1,0 +1,207 @@
+"""spans → traces. Stores spans, waits for each trace to fall silent, and sums it up.
+
+The tables are the durable state. A trace is marked open before its spans are acknowledged, and closed
+only after its summary is on the log.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+
+from spanjury_core.normalize import normalize
+from spanjury_core.otlp.decode import decode
+from spanjury_core.otlp.requests import span_ids, split, stand_ins
+from spanjury_core.seen import SeenKeys
+from spanjury_core.summary import summarize
+from spanjury_infra import metrics
+from spanjury_infra.clickhouse import tables
+from spanjury_infra.clickhouse.where import in_partitions, is_open
+from spanjury_infra.errors import Unavailable
+from spanjury_infra.log.base import Record
+from spanjury_schemas.frames import ASSEMBLED, SKELETON, TIME, TRACE_KEY
+from spanjury_schemas.topics import Topic, partition_of
+from spanjury_schemas.words import Cause, State
+from spanjury_streams import dead_letters
+from spanjury_streams.records import Origin, append_frame, pack, received, repack, unpack
+from spanjury_streams.stage import FAULTS, Context, Stage
+from spanjury_streams.stages.open_traces import OPEN, OpenTraces
+from spanjury_streams.stages.seen import load_seen
+
+SECOND_NS = 10**9
+QUIET_NS = SECOND_NS // 2
+STRAGGLER_NS = 10 * SECOND_NS
+LIST_WITHIN_NS = SECOND_NS
+
+_TRACES_PER_LOOK = 20_000
+_EARLIEST_START = datetime(2015, 1, 1, tzinfo=UTC)
+_CLOCK_SKEW = timedelta(minutes=10)
+
+_ORIGINS = pl.Schema(
+    {"project": pl.String, "env": pl.String, "cause": pl.String, "control": pl.Int64, "received": pl.Int64}
+)
+
+
+class Assemble(Stage):
+    name = "assemble"
+    topic = Topic.SPANS
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._orphan_ns = int(context.orphan_timeout_s * SECOND_NS)
+        self.revoke()
+
+    def revoke(self) -> None:
+        self._open, self._seen = OpenTraces(), SeenKeys()
+        metrics.OPEN_TRACES.set(0)
+
+    async def recover(self, partitions: frozenset[int]) -> None:
+        owned = in_partitions("trace_id", partitions, self.log.partitions(self.topic))
+        self._seen = await load_seen(self.db, tables.TRACE_IDS, owned)
+        stored = await tables.TRACE_IDS.matching(self.db, is_open() & owned)
+        # Silence counts from now: while nothing ran, nothing could be heard.
+        now = pl.lit(self.context.now_ns(), pl.Int64)
+        self._open = OpenTraces()
+        self._open.add(stored.with_columns(touched=now, due=now, overdue=now, cached=False), SKELETON.to_frame())
+
+    def rest_s(self, spent_s: float) -> float:
+        return 0.2 - spent_s
+
+    async def process(self, records: Sequence[Record]) -> None:
+        spans, arrivals = await asyncio.to_thread(_read, records)
+        known = self._open.among(arrivals)
+        unknown = arrivals.select(TRACE_KEY).join(known, TRACE_KEY, "anti")
+        stored = await tables.TRACE_IDS.read(self.db, self._seen.among(unknown))
+        self._seen.add(unknown)
+        entries, spans = await asyncio.to_thread(_file, spans, arrivals, known, stored)
+        # Either may land first: a replay files each trace by the same first record.
+        await asyncio.gather(tables.TRACE_IDS.write(self.db, entries), tables.SPANS.write(self.db, spans))
+        await asyncio.to_thread(self._open.add, entries, spans)
+
+    async def tick(self, now_ns: int) -> None:
+        while len(due := self._open.due(now_ns, _TRACES_PER_LOOK)):
+            await self._look_at(due, now_ns)
+        metrics.OPEN_TRACES.set(len(self._open.entries))
+
+    async def _look_at(self, due: pl.DataFrame, now_ns: int) -> None:
+        filed = due.filter(~pl.col("cached")).select("project", "at", "trace_id")
+        loaded = await tables.SPANS.read(self.db, filed, SKELETON)
+        skeletons = pl.concat([await asyncio.to_thread(self._open.skeletons, due), loaded])
+        summaries = await self._summaries(skeletons)
+        news, closed, waiting = await asyncio.to_thread(self._judge_silence, due, summaries, now_ns)
+        await append_frame(self.log, Topic.TRACES, news, "trace_id")
+        await tables.TRACE_IDS.write(self.db, closed)
+        await asyncio.to_thread(self._open.settle, due, waiting)
+
+    def _judge_silence(
+        self, due: pl.DataFrame, summaries: pl.DataFrame, now_ns: int
+    ) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+        """The summaries to send on, the entries that close and the entries that wait."""
+        traces = due.join(summaries.rename({"digest": "new_digest"}), TRACE_KEY, "left")
+        changed = (pl.col("new_digest") != pl.col("digest")).fill_null(False)
+        wait = (
+            pl.when("looks_whole")
+            .then(QUIET_NS)
+            .when(pl.col("state") == State.COMPLETE)
+            .then(min(STRAGGLER_NS, self._orphan_ns))
+            .otherwise(self._orphan_ns)
+        )
+        traces = traces.with_columns(changed=changed, due=pl.col("touched") + wait)
+        closes = ~pl.col("changed") | (pl.col("due") <= now_ns)
+        revision, cause = pl.col("revision"), pl.col("cause")
+        closed = traces.filter(closes).with_columns(
+            cause=pl.when(revision > 0, cause == Cause.LIVE).then(pl.lit(Cause.LATE.value)).otherwise(cause),
+            # The count of spans, unless a span was sent again with other content.
+            revision=pl.when("changed").then(pl.max_horizontal("span_count", revision + 1)).otherwise(revision),
+            digest=pl.coalesce("new_digest", "digest"),
+            version=pl.col("version") + 1,
+            open=False,
+        )
+        waiting = traces.filter(~closes)
+        # A trace that has been graded keeps that revision until the next one closes.
+        running = waiting.filter(pl.col("overdue").is_not_null(), revision == 0)
+        running = running.with_columns(state=pl.lit(State.RUNNING.value))
+        news = pl.concat([each.select(ASSEMBLED.names()) for each in (closed.filter("changed"), running)])
+        return news, closed, waiting.with_columns(overdue=pl.lit(None, pl.Int64))
+
+    async def _summaries(self, skeletons: pl.DataFrame) -> pl.DataFrame:
+        """A trace that cannot be summed up becomes a dead letter, and is summed up from stand-ins."""
+        try:
+            return await asyncio.to_thread(summarize, skeletons)
+        except (Unavailable, MemoryError):
+            raise
+        except FAULTS as error:
+            keys = skeletons.select(TRACE_KEY).unique()
+            if len(keys) <= 1:
+                return await self._set_aside(skeletons, error)
+        halves = (keys.head(len(keys) // 2), keys.slice(len(keys) // 2))
+        return pl.concat([await self._summaries(skeletons.join(half, TRACE_KEY, "semi")) for half in halves])
+
+    async def _set_aside(self, skeletons: pl.DataFrame, error: BaseException) -> pl.DataFrame:
+        project, trace_id = skeletons.select(TRACE_KEY).row(0)
+        ids = skeletons.select(pl.col("trace_id", "span_id", "parent_id").fill_null("").str.decode("hex")).rows()
+        headers = Origin(project, None, Cause.LIVE, self.context.control.position).headers() | {"trace": trace_id}
+        partition = partition_of(trace_id, self.log.partitions(self.topic))
+        # Re-driving this opens the trace again. Its real spans are stored, and outrank their stand-ins.
+        record = pack(self.topic, partition, stand_ins(ids), len(ids), headers)
+        await dead_letters.set_aside(self.log, self.name, record, error)
+        return summarize(_read([record])[0].select(SKELETON.names()))
+
+    def halve(self, record: Record) -> list[Record]:
+        body = unpack(record)
+        trace_ids = sorted({trace_id.hex() for trace_id, _, _ in span_ids(body)})
+        if len(trace_ids) == 1:
+            return [repack(record, body, int(record.headers["rows"]), trace=trace_ids[0])]
+        middle = trace_ids[len(trace_ids) // 2]
+        pieces = split(body, lambda trace_id: trace_id < middle).pieces
+        return [repack(record, piece.body, piece.span_count) for piece in pieces]
+
+    def stand_in(self, record: Record) -> Record:
+        ids = span_ids(unpack(record))
+        return repack(record, stand_ins(ids), len(ids))
+
+
+def _read(records: Sequence[Record]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The records' spans, and a row for each of their traces as if it were new."""
+    origins = pl.DataFrame([{**asdict(Origin.of(each)), "received": received(each)} for each in records], _ORIGINS)
+    spans = normalize(decode([unpack(record) for record in records]), origins)
+    arrivals = (
+        spans.group_by(*TRACE_KEY, "request")
+        .agg(pl.col("started_at").min())
+        .sort("request")
+        .join(origins.drop("project").with_row_index("request"), "request", maintain_order="left")
+        .group_by(TRACE_KEY)
+        .agg(
+            pl.col("started_at", "control").first(),
+            pl.col("cause").last(),
+            seen=pl.col("received").first().cast(TIME),
+            touched=pl.col("received").max(),
+        )
+    )
+    start, seen = pl.col("started_at"), pl.col("seen")
+    believable = (start >= _EARLIEST_START) & (start <= seen + _CLOCK_SKEW)
+    return spans, arrivals.with_columns(at=pl.when(believable).then(start).otherwise(seen))
+
+
+def _file(
+    spans: pl.DataFrame, arrivals: pl.DataFrame, known: pl.DataFrame, stored: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The entries of the traces that arrived, and the spans with their filing times."""
+    earlier = pl.concat([known, stored.with_columns(cached=False)], how="diagonal")
+    entries = arrivals.join(earlier, TRACE_KEY, "left", suffix="_was")
+    overdue = pl.coalesce("overdue", pl.col("touched") + LIST_WITHIN_NS)
+    touched = pl.max_horizontal("touched", "touched_was")
+    entries = entries.with_columns(
+        *(pl.coalesce(f"{name}_was", name).alias(name) for name in ("at", "seen", "control")),
+        pl.col("revision", "digest").fill_null(0),
+        pl.col("cached").fill_null(True),
+        open=True,
+        # Even when open and odd when closed, and greater with each record, whichever worker writes it.
+        version=2 * pl.max_horizontal("touched", pl.col("version") // 2 + 1),
+        touched=touched,
+        overdue=overdue,
+        due=pl.min_horizontal(touched + QUIET_NS, overdue),
+    ).select(OPEN.names())
+    return entries, spans.join(entries.select(*TRACE_KEY, "at", "seen"), TRACE_KEY)

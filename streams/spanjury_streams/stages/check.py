@@ -1,0 +1,41 @@
+"""traces → scores. Runs the structural evaluators, as they were configured when each trace was first seen."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+
+import polars as pl
+
+from spanjury_core.checks import grade
+from spanjury_infra.log.base import Record
+from spanjury_schemas.entities import Evaluator
+from spanjury_schemas.frames import CHECKED
+from spanjury_schemas.topics import Topic
+from spanjury_streams.records import append_frame, frame_bytes, read_frames, repack
+from spanjury_streams.stage import Stage
+
+
+class Check(Stage):
+    name = "check"
+    topic = Topic.TRACES
+
+    async def process(self, records: Sequence[Record]) -> None:
+        traces = await asyncio.to_thread(read_frames, records)
+        configurations = traces.select("project", "control").unique().with_row_index("configuration")
+        await self.context.control.reach(max(configurations["control"]))
+        # Projects with the same evaluators are graded together.
+        alike: dict[tuple[Evaluator, ...], list[int]] = defaultdict(list)
+        for number, project, position in configurations.iter_rows():
+            alike[tuple(self.context.control.all(Evaluator, project, position))].append(number)
+
+        def checked() -> pl.DataFrame:
+            numbered = traces.join(configurations, ["project", "control"], maintain_order="left")
+            parts = (grade(numbered.filter(pl.col("configuration").is_in(alike[each])), each) for each in alike)
+            return pl.concat(parts).select(CHECKED.names())
+
+        await append_frame(self.log, Topic.SCORES, await asyncio.to_thread(checked), "trace_id")
+
+    def stand_in(self, record: Record) -> Record:
+        """At position 0 there were no evaluators."""
+        traces = read_frames([record]).with_columns(control=pl.lit(0, pl.Int64), damaged=True)
+        return repack(record, frame_bytes(traces), len(traces))
