@@ -22,7 +22,14 @@ class Reply(NamedTuple):
     """The name and call id of each tool call."""
 
 
-def read_prompt(messages: str) -> Prompt:
+def read_prompt(messages: bytes) -> Prompt:
+    # History is most of a prompt. A cut that is not between two messages does not parse.
+    cut = messages.rfind(b"{", 0, max(messages.rfind(b'"user"'), 0))
+    latest = _read_prompt(b"[" + messages[cut:])
+    return latest if latest.question else _read_prompt(messages)
+
+
+def _read_prompt(messages: bytes) -> Prompt:
     answered: list[str] = []
     for message in reversed(_parse(messages)):
         results = [part for part in _parts(message) if part.get("type") == "tool_call_response"]
@@ -32,7 +39,7 @@ def read_prompt(messages: str) -> Prompt:
     return Prompt(None, answered)
 
 
-def read_reply(messages: str) -> Reply:
+def read_reply(messages: bytes) -> Reply:
     replies = [message for message in _parse(messages) if message.get("role", "assistant") == "assistant"]
     if not replies:
         return Reply(None, [])
@@ -41,7 +48,7 @@ def read_reply(messages: str) -> Reply:
     return Reply(_text(replies[-1]), requested)
 
 
-def _parse(messages: str) -> list[dict[str, Any]]:
+def _parse(messages: bytes) -> list[dict[str, Any]]:
     try:
         parsed = orjson.loads(messages)
     except orjson.JSONDecodeError:

@@ -158,8 +158,8 @@ def _messages(spans: pl.DataFrame) -> list[pl.Series]:
     speakers = spans.select("input", "output", "kind").with_row_index()
     speakers = speakers.filter(pl.col("kind").is_in([SpanKind.GENERATION, *_RUNS]))
     inputs, outputs = speakers.drop_nulls("input"), speakers.drop_nulls("output")
-    prompts = [read_prompt(text) for text in inputs["input"]]
-    replies = [read_reply(text) for text in outputs["output"]]
+    prompts = [read_prompt(text) for text in inputs["input"].cast(pl.Binary).to_list()]
+    replies = [read_reply(text) for text in outputs["output"].cast(pl.Binary).to_list()]
 
     def texts(name: str, rows: pl.Series, values: list[str | None]) -> pl.Series:
         blank = pl.repeat(None, len(spans), dtype=pl.String, eager=True)

@@ -1,8 +1,10 @@
 """Runs a process until it is told to stop."""
 
+import gc
 import logging
 import signal
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -55,8 +57,17 @@ async def serve(settings: Settings, launch: Launch) -> None:
                 timeout_keep_alive=120,
                 timeout_graceful_shutdown=5,
             )
+            _tune_interpreter()
             print_banner(url, launch.roles, made_key)
             await _Server(config).serve([listener])
+
+
+def _tune_interpreter() -> None:
+    # Stages make many short-lived objects and few cycles.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    # Native calls let go of the GIL thousands of times a batch, and wait up to this long to get it back.
+    sys.setswitchinterval(0.001)
 
 
 def _listener(host: str, port: int) -> socket.socket:

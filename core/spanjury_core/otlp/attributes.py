@@ -64,8 +64,8 @@ def plain_pairs(pairs: Iterable[Any]) -> dict[str, Any]:
 def _once_each(render: Callable[[bytes], bytes]) -> Callable[[pa.Array], pl.Series]:
     def render_all(values: pa.Array) -> pl.Series:
         distinct = values.dictionary_encode()
-        texts = pa.array(map(render, distinct.dictionary.to_pylist()), pa.large_binary())
-        return as_text(texts).gather(pl.Series(distinct.indices))
+        texts = pl.Series(map(render, distinct.dictionary.to_pylist()), dtype=pl.Binary)
+        return texts.cast(pl.String).gather(pl.Series(distinct.indices))
 
     return render_all
 
@@ -85,9 +85,13 @@ _RENDERERS: dict[str, tuple[str, Callable[[pa.Array], pl.Series]]] = {
 }
 
 
+def owners_of(lists: pa.Array) -> Rows:
+    return pl.Series(pc.list_parent_indices(lists)).to_numpy()
+
+
 def offsets_of(owners: Rows, count: int) -> pa.Array:
     """Arrow's list offsets for items that are sorted by their owner."""
-    return pa.array(np.concatenate([[0], np.bincount(owners, minlength=count).cumsum()]), pa.int64())
+    return pl.Series(np.concatenate([[0], np.bincount(owners, minlength=count).cumsum()])).to_arrow()
 
 
 def nest(items: pl.Series, owners: Rows, count: int) -> pl.Series:
@@ -120,8 +124,8 @@ class Attributes:
                 present = pl.Series(column.is_valid())
                 texts = render(column).zip_with(present, texts)
                 types[present.to_numpy()] = ord(letter)
-        owners = pc.list_parent_indices(lists).to_numpy()
-        return cls(len(lists), owners, as_text(keys.dictionary), keys.indices.to_numpy(), texts, types)
+        owners = owners_of(lists)
+        return cls(len(lists), owners, as_text(keys.dictionary), pl.Series(keys.indices).to_numpy(), texts, types)
 
     @cached_property
     def rows_by_key(self) -> dict[str, Rows]:
@@ -140,7 +144,7 @@ class Attributes:
         chosen = np.full(self.owner_count, -1)
         for rows in reversed(found):
             chosen[self.owners[rows]] = rows
-        return self.texts.gather(pl.Series(pa.array(chosen, mask=chosen < 0)))
+        return self.texts.gather(pl.Series(chosen).set(pl.Series(chosen < 0), None))
 
     def having(self, wanted: Callable[[str], bool]) -> NDArray[np.bool_]:
         """Which rows have a wanted key."""

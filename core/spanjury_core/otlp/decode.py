@@ -1,6 +1,6 @@
 """Export requests to columns, with no Python object for any attribute."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,13 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh32_intdigest
 
-from spanjury_core.otlp.attributes import Attributes, Rows, as_text, nest, plain_pairs
+from spanjury_core.otlp.attributes import Attributes, Rows, as_text, nest, owners_of, plain_pairs
 from spanjury_core.otlp.messages import DEEP, FLAT, SHALLOW
 from spanjury_schemas.frames import TIME
 
 _ARROW = ptars.HandlerPool(
     [FLAT["Span"].DESCRIPTOR.file], ptars.PtarsConfig(use_large_binary=True, use_large_list=True)
 )
+# ptars holds the GIL, and on small inputs its buffers stay in the cache.
+_BYTES_PER_CALL = 2**20
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,13 @@ class Decoded:
     resource_of: Rows
 
 
-def decode(bodies: Sequence[bytes]) -> Decoded:
+def decode(bodies: Iterable[bytes]) -> Decoded:
     """Read requests that intake has checked. The `request` column says which one a span came in."""
-    raw: list[bytes] = []
     resources: dict[bytes, int] = {}
     scopes: dict[bytes, int] = {}
-    groups = []
+    groups, batches, versions = [], [], []
+    raw: list[bytes] = []
+    pending_bytes = 0
     for request, body in enumerate(bodies):
         for resource in SHALLOW["Request"].FromString(body).resource_spans:
             resource_number = resources.setdefault(resource.resource, len(resources))
@@ -44,11 +47,15 @@ def decode(bodies: Sequence[bytes]) -> Decoded:
                 raw.extend(scope.spans)
                 scope_number = scopes.setdefault(scope.scope, len(scopes))
                 groups.append((request, resource_number, scope_number, len(scope.spans)))
+        if (pending_bytes := pending_bytes + len(body)) > _BYTES_PER_CALL:
+            batches.append(_columns("Span", raw))
+            versions.append(_versions(raw))
+            raw, pending_bytes = [], 0
     table = np.array(groups, np.int64).reshape(-1, 4)
     request_of, resource_of, scope_of = np.repeat(table[:, :3], table[:, 3], axis=0).T
-    batch = _columns("Span", raw)
+    batch = pa.concat_batches([*batches, _columns("Span", raw)])
     events, links = batch["events"].flatten(), batch["links"].flatten()
-    event_owners = pc.list_parent_indices(batch["events"]).to_numpy()
+    event_owners = owners_of(batch["events"])
     event_attributes = Attributes.decode(events.field("attributes"))
     spans = pl.DataFrame(
         {
@@ -56,21 +63,21 @@ def decode(bodies: Sequence[bytes]) -> Decoded:
             "trace_id": _hex(batch["trace_id"]),
             "span_id": _hex(batch["span_id"]),
             "parent_id": _hex(batch["parent_span_id"]),
-            "version": _versions(raw),
+            "version": pl.concat([*versions, _versions(raw)], rechunk=True),
             "name": as_text(batch["name"]),
             "started_at": _times(batch["start"]),
             "ended_at": _times(batch["end"]),
             "otel_kind": batch["kind"],
             "flags": batch["flags"],
             "trace_state": as_text(batch["trace_state"]),
-            "status_code": pc.struct_field(batch["status"], "code").fill_null(0),
+            "status_code": pl.Series(pc.struct_field(batch["status"], "code")).fill_null(0),
             "status_message": as_text(pc.struct_field(batch["status"], "message")).fill_null(""),
             "events": nest(
                 _with_attributes(
                     event_attributes, time=_times(events.field("time")), name=as_text(events.field("name"))
                 ),
                 event_owners,
-                len(raw),
+                len(batch),
             ),
             "links": nest(
                 _with_attributes(
@@ -78,8 +85,8 @@ def decode(bodies: Sequence[bytes]) -> Decoded:
                     trace_id=_hex(links.field("trace_id")),
                     span_id=_hex(links.field("span_id")),
                 ),
-                pc.list_parent_indices(batch["links"]).to_numpy(),
-                len(raw),
+                owners_of(batch["links"]),
+                len(batch),
             ),
             "resource": pl.Series(map(_resource_json, resources), dtype=pl.String).gather(resource_of),
             "scope": pl.Series(map(_scope_json, scopes), dtype=pl.String).gather(scope_of),
@@ -88,7 +95,7 @@ def decode(bodies: Sequence[bytes]) -> Decoded:
     return Decoded(
         spans,
         Attributes.decode(batch["attributes"]),
-        event_attributes.handed_to(event_owners, len(raw)),
+        event_attributes.handed_to(event_owners, len(batch)),
         Attributes.decode(_columns("Resource", list(resources))["attributes"]),
         resource_of,
     )

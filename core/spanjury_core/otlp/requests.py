@@ -11,7 +11,7 @@ from spanjury_core.otlp.messages import DEEP, SHALLOW, STAND_IN_FLAG
 
 MAX_SPAN_BYTES = 16 * 2**20
 MAX_HEADER_BYTES = 2**20
-PIECE_BYTES = 4 * 2**20
+PIECE_BYTES = 8 * 2**20
 
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 from clickhouse_connect.driver.binding import quote_identifier
 from clickhouse_connect.driver.client import Client
 from clickhouse_connect.driver.exceptions import ClickHouseError
+from clickhouse_connect.driver.query import arrow_buffer
 
 from spanjury_infra.clickhouse.sql import Sql, sql
 from spanjury_infra.clickhouse.where import keyed_by
@@ -26,6 +27,8 @@ DEFAULT_DATABASE = "spanjury"
 _SETTINGS = {
     # Stages batch for themselves, and acknowledge only what is on disk.
     "async_insert": 0,
+    # Reads use FINAL anyway, and replacing rows within an insert doubles its cost.
+    "optimize_on_insert": 0,
     # Look-ups carry their keys in the query.
     "max_query_size": 2**28,
     # An import may span years.
@@ -101,8 +104,14 @@ class Database:
 
     async def insert(self, table: str, rows: pl.DataFrame) -> None:
         """Return once the rows are on disk."""
+
+        def insert(client: Client) -> None:
+            # `insert_arrow` would copy the whole buffer once more, holding the GIL.
+            columns, buffer = arrow_buffer(rows.to_arrow())
+            client.raw_insert(table, columns, pa.BufferReader(buffer), fmt="Arrow")
+
         if len(rows):
-            await self._run(lambda client: client.insert_arrow(table, rows.to_arrow()))
+            await self._run(insert)
 
     async def _run(self, work: Callable[[Client], T]) -> T:
         try:

@@ -7,6 +7,16 @@ from spanjury_infra.clickhouse.sql import Sql, sql
 from spanjury_infra.errors import SetupError
 
 _DURABLE = "fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1"
+
+# These only save work, so a server that is too old to know one goes without it.
+_TUNING = {
+    # A wide part has hundreds of files to flush, so only merges make those.
+    "min_bytes_for_wide_part": "536870912",
+    # Each merge rewrites every row, so fewer and wider ones cost less.
+    "merge_selector_small_parts_min_count": "20",
+    "auto_statistics_types": "''",
+}
+
 _LEDGER = (
     "CREATE TABLE IF NOT EXISTS migrations (name String, applied_at DateTime('UTC') DEFAULT now()) "
     f"ENGINE = ReplacingMergeTree ORDER BY name SETTINGS {_DURABLE}"
@@ -19,8 +29,10 @@ async def migrate(db: Database) -> None:
     scripts = {script.name: script for script in (files(__package__) / "migrations").iterdir()}
     if unknown := applied - scripts.keys():
         raise SetupError(f"A newer Spanjury has migrated these tables ({max(unknown)}). Upgrade to open them.")
+    known = set((await db.select(Sql("SELECT name FROM system.merge_tree_settings")))["name"])
+    settings = ", ".join([_DURABLE, *(f"{name} = {value}" for name, value in _TUNING.items() if name in known)])
     for name in sorted(scripts.keys() - applied):
-        for statement in scripts[name].read_text().replace("$DURABLE", _DURABLE).split(";\n"):
+        for statement in scripts[name].read_text().replace("$SETTINGS", settings).split(";\n"):
             if statement.strip():
                 await db.command(Sql(statement))
         await db.command(sql("INSERT INTO migrations (name) VALUES ({})", name))

@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime, timedelta
 
-import orjson
 import polars as pl
 
 from spanjury_infra.clickhouse.sql import Sql, sql
@@ -24,13 +23,13 @@ def time_of(nanoseconds: int) -> Sql:
 
 def keyed_by(keys: pl.DataFrame) -> Sql:
     """Rows whose columns equal a row of `keys`. One literal parses far faster than a list of tuples."""
-    types = ", ".join("Int64" if kind == TIME else "String" for kind in keys.dtypes)
+    types = ", ".join(f"{name} {'Int64' if kind == TIME else 'String'}" for name, kind in keys.schema.items())
     picked = ", ".join(
-        f"fromUnixTimestamp64Nano(key.{number}, 'UTC')" if kind == TIME else f"key.{number}"
-        for number, kind in enumerate(keys.dtypes, 1)
+        f"fromUnixTimestamp64Nano(key.{name}, 'UTC')" if kind == TIME else f"key.{name}"
+        for name, kind in keys.schema.items()
     )
-    rows = orjson.dumps(keys.cast({TIME: pl.Int64}).rows()).decode()
     source = f"(SELECT arrayJoin(JSONExtract({{}}, 'Array(Tuple({types}))')) AS key)"
+    rows = keys.cast({TIME: pl.Int64}).write_json()
     return sql(f"({', '.join(keys.columns)}) IN (SELECT {picked} FROM {source})", rows)
 
 

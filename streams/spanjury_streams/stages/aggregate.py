@@ -21,7 +21,7 @@ class Aggregate(Stage):
     batch_weight = 2**30
 
     def rest_s(self, spent_s: float) -> float:
-        return min(5 * spent_s, 2.0)
+        return min(4 * spent_s, 1.0)
 
     async def process(self, records: Sequence[Record]) -> None:
         touched = await asyncio.to_thread(read_frames, records, ["project", "subject_type", "at"])

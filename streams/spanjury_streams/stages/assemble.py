@@ -14,11 +14,10 @@ import polars as pl
 from spanjury_core.normalize import normalize
 from spanjury_core.otlp.decode import decode
 from spanjury_core.otlp.requests import span_ids, split, stand_ins
-from spanjury_core.seen import SeenKeys
 from spanjury_core.summary import summarize
 from spanjury_infra import metrics
 from spanjury_infra.clickhouse import tables
-from spanjury_infra.clickhouse.where import in_partitions, is_open
+from spanjury_infra.clickhouse.where import is_open
 from spanjury_infra.errors import Unavailable
 from spanjury_infra.log.base import Record
 from spanjury_schemas.frames import ASSEMBLED, SKELETON, TIME, TRACE_KEY
@@ -26,9 +25,9 @@ from spanjury_schemas.topics import Topic, partition_of
 from spanjury_schemas.words import Cause, State
 from spanjury_streams import dead_letters
 from spanjury_streams.records import Origin, append_frame, pack, received, repack, unpack
-from spanjury_streams.stage import FAULTS, Context, Stage
+from spanjury_streams.stage import FAULTS
 from spanjury_streams.stages.open_traces import OPEN, OpenTraces
-from spanjury_streams.stages.seen import load_seen
+from spanjury_streams.stages.seen import SeeingStage
 
 SECOND_NS = 10**9
 QUIET_NS = SECOND_NS // 2
@@ -44,27 +43,22 @@ _ORIGINS = pl.Schema(
 )
 
 
-class Assemble(Stage):
+class Assemble(SeeingStage):
     name = "assemble"
     topic = Topic.SPANS
-
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self._orphan_ns = int(context.orphan_timeout_s * SECOND_NS)
-        self.revoke()
+    seen_in = tables.TRACE_IDS
 
     def revoke(self) -> None:
-        self._open, self._seen = OpenTraces(), SeenKeys()
+        super().revoke()
+        self._open = OpenTraces(OPEN.to_frame())
         metrics.OPEN_TRACES.set(0)
 
     async def recover(self, partitions: frozenset[int]) -> None:
-        owned = in_partitions("trace_id", partitions, self.log.partitions(self.topic))
-        self._seen = await load_seen(self.db, tables.TRACE_IDS, owned)
-        stored = await tables.TRACE_IDS.matching(self.db, is_open() & owned)
+        await super().recover(partitions)
+        stored = await tables.TRACE_IDS.matching(self.db, is_open() & self.owned(partitions))
         # Silence counts from now: while nothing ran, nothing could be heard.
         now = pl.lit(self.context.now_ns(), pl.Int64)
-        self._open = OpenTraces()
-        self._open.add(stored.with_columns(touched=now, due=now, overdue=now, cached=False), SKELETON.to_frame())
+        self._open = OpenTraces(stored.with_columns(touched=now, due=now, overdue=now))
 
     def rest_s(self, spent_s: float) -> float:
         return 0.2 - spent_s
@@ -73,8 +67,9 @@ class Assemble(Stage):
         spans, arrivals = await asyncio.to_thread(_read, records)
         known = self._open.among(arrivals)
         unknown = arrivals.select(TRACE_KEY).join(known, TRACE_KEY, "anti")
-        stored = await tables.TRACE_IDS.read(self.db, self._seen.among(unknown))
-        self._seen.add(unknown)
+        stored = await tables.TRACE_IDS.read(self.db, self.seen.among(unknown))
+        self.seen.add(unknown)
+        arrivals = arrivals.with_columns(new_handle=self._open.handles(len(arrivals)))
         entries, spans = await asyncio.to_thread(_file, spans, arrivals, known, stored)
         # Either may land first: a replay files each trace by the same first record.
         await asyncio.gather(tables.TRACE_IDS.write(self.db, entries), tables.SPANS.write(self.db, spans))
@@ -86,7 +81,7 @@ class Assemble(Stage):
         metrics.OPEN_TRACES.set(len(self._open.entries))
 
     async def _look_at(self, due: pl.DataFrame, now_ns: int) -> None:
-        filed = due.filter(~pl.col("cached")).select("project", "at", "trace_id")
+        filed = due.filter(pl.col("handle").is_null()).select("project", "at", "trace_id")
         loaded = await tables.SPANS.read(self.db, filed, SKELETON)
         skeletons = pl.concat([await asyncio.to_thread(self._open.skeletons, due), loaded])
         summaries = await self._summaries(skeletons)
@@ -101,12 +96,13 @@ class Assemble(Stage):
         """The summaries to send on, the entries that close and the entries that wait."""
         traces = due.join(summaries.rename({"digest": "new_digest"}), TRACE_KEY, "left")
         changed = (pl.col("new_digest") != pl.col("digest")).fill_null(False)
+        orphan_ns = int(self.context.orphan_timeout_s * SECOND_NS)
         wait = (
             pl.when("looks_whole")
             .then(QUIET_NS)
             .when(pl.col("state") == State.COMPLETE)
-            .then(min(STRAGGLER_NS, self._orphan_ns))
-            .otherwise(self._orphan_ns)
+            .then(min(STRAGGLER_NS, orphan_ns))
+            .otherwise(orphan_ns)
         )
         traces = traces.with_columns(changed=changed, due=pl.col("touched") + wait)
         closes = ~pl.col("changed") | (pl.col("due") <= now_ns)
@@ -166,7 +162,7 @@ class Assemble(Stage):
 def _read(records: Sequence[Record]) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The records' spans, and a row for each of their traces as if it were new."""
     origins = pl.DataFrame([{**asdict(Origin.of(each)), "received": received(each)} for each in records], _ORIGINS)
-    spans = normalize(decode([unpack(record) for record in records]), origins)
+    spans = normalize(decode(map(unpack, records)), origins)
     arrivals = (
         spans.group_by(*TRACE_KEY, "request")
         .agg(pl.col("started_at").min())
@@ -189,14 +185,14 @@ def _file(
     spans: pl.DataFrame, arrivals: pl.DataFrame, known: pl.DataFrame, stored: pl.DataFrame
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The entries of the traces that arrived, and the spans with their filing times."""
-    earlier = pl.concat([known, stored.with_columns(cached=False)], how="diagonal")
+    earlier = pl.concat([known, stored], how="diagonal")
     entries = arrivals.join(earlier, TRACE_KEY, "left", suffix="_was")
     overdue = pl.coalesce("overdue", pl.col("touched") + LIST_WITHIN_NS)
     touched = pl.max_horizontal("touched", "touched_was")
     entries = entries.with_columns(
         *(pl.coalesce(f"{name}_was", name).alias(name) for name in ("at", "seen", "control")),
         pl.col("revision", "digest").fill_null(0),
-        pl.col("cached").fill_null(True),
+        handle=pl.when(pl.col("version").is_null()).then("new_handle").otherwise("handle"),
         open=True,
         # Even when open and odd when closed, and greater with each record, whichever worker writes it.
         version=2 * pl.max_horizontal("touched", pl.col("version") // 2 + 1),
@@ -204,4 +200,4 @@ def _file(
         overdue=overdue,
         due=pl.min_horizontal(touched + QUIET_NS, overdue),
     ).select(OPEN.names())
-    return entries, spans.join(entries.select(*TRACE_KEY, "at", "seen"), TRACE_KEY)
+    return entries, spans.join(entries.select(*TRACE_KEY, "at", "seen", "handle"), TRACE_KEY)

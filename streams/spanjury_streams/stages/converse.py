@@ -5,36 +5,23 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from spanjury_core.seen import SeenKeys
 from spanjury_core.verdicts import decide_conversations
 from spanjury_infra.clickhouse import tables
-from spanjury_infra.clickhouse.where import in_partitions
 from spanjury_infra.log.base import Record
 from spanjury_schemas.frames import CONVERSATION_KEY, TIME
 from spanjury_schemas.topics import Topic
 from spanjury_schemas.words import SubjectType
 from spanjury_streams.records import read_frames
-from spanjury_streams.stage import Context, Stage
 from spanjury_streams.stages.decisions import announce
-from spanjury_streams.stages.seen import load_seen
+from spanjury_streams.stages.seen import SeeingStage
 
 _TURN_KEY = [*CONVERSATION_KEY, "trace_id"]
 
 
-class Converse(Stage):
+class Converse(SeeingStage):
     name = "converse"
     topic = Topic.TURNS
-
-    def __init__(self, context: Context) -> None:
-        super().__init__(context)
-        self.revoke()
-
-    def revoke(self) -> None:
-        self._seen = SeenKeys()
-
-    async def recover(self, partitions: frozenset[int]) -> None:
-        owned = in_partitions("conversation_id", partitions, self.log.partitions(self.topic))
-        self._seen = await load_seen(self.db, tables.TURNS, owned)
+    seen_in = tables.TURNS
 
     def rest_s(self, spent_s: float) -> float:
         return min(2 * spent_s, 1.0)
@@ -42,12 +29,12 @@ class Converse(Stage):
     async def process(self, records: Sequence[Record]) -> None:
         turns = await asyncio.to_thread(read_frames, records)
         touched = turns.select(CONVERSATION_KEY).unique()
-        earlier = await tables.TURNS.read(self.db, self._seen.among(touched))
+        earlier = await tables.TURNS.read(self.db, self.seen.among(touched))
         stored = await tables.CONVERSATIONS.read(self.db, earlier.select("project", "at", "conversation_id").unique())
         replayed = turns.join(earlier, [*_TURN_KEY, "sequence"], "semi")
         await self._announce(stored.join(replayed, CONVERSATION_KEY, "semi"))
         turns, fresh = await asyncio.to_thread(_supersede, turns, earlier, stored, self.context.now_ns())
-        self._seen.add(touched)
+        self.seen.add(touched)
         await tables.TURNS.write(self.db, turns)
         await tables.CONVERSATIONS.write(self.db, fresh)
         await self._announce(fresh)

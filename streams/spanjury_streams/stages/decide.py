@@ -12,21 +12,24 @@ from spanjury_schemas.frames import SCORES, TIME, TRACE_KEY, TURN
 from spanjury_schemas.topics import Topic
 from spanjury_schemas.words import Purpose, State, SubjectType
 from spanjury_streams.records import append_frame, read_frames
-from spanjury_streams.stage import Stage
 from spanjury_streams.stages.decisions import announce
+from spanjury_streams.stages.seen import SeeingStage
 
 _running = pl.col("state") == State.RUNNING
 _graded = ~_running & (pl.col("purpose") == Purpose.AGENT)
 _conversation = pl.when(_graded).then(pl.coalesce("conversation_id", "trace_id"))
 
 
-class Decide(Stage):
+class Decide(SeeingStage):
     name = "decide"
     topic = Topic.SCORES
+    seen_in = tables.TRACE_IDS
 
     async def process(self, records: Sequence[Record]) -> None:
         decided = await asyncio.to_thread(lambda: decide_traces(read_frames(records)))
-        stored = await tables.TRACES.read(self.db, decided.select("project", "at", "trace_id"))
+        known = decided.join(self.seen.among(decided.select(TRACE_KEY)), TRACE_KEY, "semi")
+        stored = await tables.TRACES.read(self.db, known.select("project", "at", "trace_id"))
+        self.seen.add(decided.select(TRACE_KEY))
         await self._announce(stored.join(decided, [*TRACE_KEY, "sequence"], "semi"))
         fresh, scores = await asyncio.to_thread(_supersede, decided, stored, self.context.now_ns())
         await tables.SCORES.write(self.db, pl.concat([scores, await self._withdrawn(fresh, scores)]))

@@ -15,7 +15,7 @@ CREATE TABLE IF NOT EXISTS trace_ids (
 )
 ENGINE = ReplacingMergeTree(version)
 ORDER BY (project, trace_id)
-SETTINGS index_granularity = 256, $DURABLE;
+SETTINGS index_granularity = 256, $SETTINGS;
 
 CREATE TABLE IF NOT EXISTS spans (
     project LowCardinality(String),
@@ -76,7 +76,7 @@ CREATE TABLE IF NOT EXISTS spans (
 ENGINE = ReplacingMergeTree(version)
 PARTITION BY toMonday(at)
 ORDER BY (project, at, trace_id, span_id)
-SETTINGS index_granularity = 1024, $DURABLE;
+SETTINGS index_granularity = 1024, $SETTINGS;
 
 CREATE TABLE IF NOT EXISTS traces (
     project LowCardinality(String),
@@ -126,7 +126,7 @@ CREATE TABLE IF NOT EXISTS traces (
 ENGINE = ReplacingMergeTree(sequence)
 PARTITION BY toMonday(at)
 ORDER BY (project, at, trace_id)
-SETTINGS index_granularity = 1024, $DURABLE;
+SETTINGS index_granularity = 1024, $SETTINGS;
 
 CREATE TABLE IF NOT EXISTS scores (
     project LowCardinality(String),
@@ -146,7 +146,7 @@ CREATE TABLE IF NOT EXISTS scores (
 ENGINE = ReplacingMergeTree(sequence, withdrawn)
 PARTITION BY toMonday(at)
 ORDER BY (project, at, subject_id, evaluator)
-SETTINGS index_granularity = 1024, $DURABLE;
+SETTINGS index_granularity = 1024, $SETTINGS;
 
 CREATE TABLE IF NOT EXISTS turns (
     project LowCardinality(String),
@@ -178,7 +178,7 @@ CREATE TABLE IF NOT EXISTS turns (
 )
 ENGINE = ReplacingMergeTree(sequence)
 ORDER BY (project, conversation_id, trace_id)
-SETTINGS index_granularity = 256, $DURABLE;
+SETTINGS index_granularity = 256, $SETTINGS;
 
 CREATE TABLE IF NOT EXISTS conversations (
     project LowCardinality(String),
@@ -213,7 +213,7 @@ CREATE TABLE IF NOT EXISTS conversations (
 ENGINE = ReplacingMergeTree(sequence)
 PARTITION BY toMonday(at)
 ORDER BY (project, at, conversation_id)
-SETTINGS index_granularity = 1024, $DURABLE;
+SETTINGS index_granularity = 1024, $SETTINGS;
 
 -- A minute's groups share one row, so that a recount replaces them all at once, vanished ones too.
 
@@ -230,7 +230,7 @@ CREATE TABLE IF NOT EXISTS trace_minutes_packed (
 ENGINE = ReplacingMergeTree(version)
 PARTITION BY toYYYYMM(at)
 ORDER BY (project, at)
-SETTINGS index_granularity = 256, $DURABLE;
+SETTINGS index_granularity = 256, $SETTINGS;
 
 CREATE VIEW IF NOT EXISTS trace_minutes AS
 SELECT project, at, g.purpose AS purpose, g.agent AS agent, g.env AS env, g.verdict AS verdict,
@@ -247,7 +247,7 @@ CREATE TABLE IF NOT EXISTS conversation_minutes_packed (
 ENGINE = ReplacingMergeTree(version)
 PARTITION BY toYYYYMM(at)
 ORDER BY (project, at)
-SETTINGS index_granularity = 256, $DURABLE;
+SETTINGS index_granularity = 256, $SETTINGS;
 
 CREATE VIEW IF NOT EXISTS conversation_minutes AS
 SELECT project, at, g.agents AS agents, g.envs AS envs, g.verdict AS verdict, g.conversations AS conversations
