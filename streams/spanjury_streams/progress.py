@@ -10,7 +10,7 @@ from typing import NoReturn
 from spanjury_infra import metrics
 from spanjury_infra.errors import LogUnavailable
 from spanjury_infra.log.base import Backlog, Log
-from spanjury_streams.stage import Stage
+from spanjury_streams.stage import AnyStage
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class StageStatus:
 
 
 class Progress:
-    def __init__(self, log: Log, stages: Sequence[type[Stage]], stuck_after_s: float) -> None:
+    def __init__(self, log: Log, stages: Sequence[type[AnyStage]], stuck_after_s: float) -> None:
         self._log, self._stages, self._stuck_after_s = log, stages, stuck_after_s
         self.statuses: dict[str, StageStatus] = {}
         self.structural_bytes = 0

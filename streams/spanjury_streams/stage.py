@@ -4,8 +4,9 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
+import polars as pl
 from polars.exceptions import PanicException
 
 from spanjury_infra.clickhouse.database import Database
@@ -13,6 +14,8 @@ from spanjury_infra.control import Control
 from spanjury_infra.log.base import Log, Record
 from spanjury_schemas.topics import Topic
 from spanjury_streams.records import frame_bytes, read_frames, repack
+
+Batch = TypeVar("Batch")
 
 FAULTS = (Exception, PanicException)
 """What a trace that cannot be processed may raise."""
@@ -28,8 +31,8 @@ class Context:
     now_ns: Callable[[], int] = time.time_ns
 
 
-class Stage(ABC):
-    """Reads one topic. One call runs at a time, and any call may be repeated or cut short.
+class Stage(ABC, Generic[Batch]):
+    """Reads one topic. One async call runs at a time, and any call may be repeated or cut short.
 
     So every write is idempotent, and memory changes only after the writes have succeeded. A call that
     raises `Unavailable` is made again. Any other error blames the records, which are narrowed down.
@@ -40,31 +43,50 @@ class Stage(ABC):
     structural: ClassVar[bool] = True
     """Whether its backlog may hold up intake."""
     batch_weight: ClassVar[int] = 48 * 2**20
-    subject: ClassVar[str] = "trace_id"
 
     def __init__(self, context: Context) -> None:
         self.context = context
         self.log, self.db = context.log, context.db
 
-    async def recover(self, partitions: frozenset[int]) -> None:  # noqa: B027
+    async def recover(self, partitions: frozenset[int]) -> None:
         """Take over these partitions, and load what the tables know of them."""
 
-    def revoke(self) -> None:  # noqa: B027
+    def revoke(self) -> None:
         """Forget everything. Another worker may have the partitions now."""
 
     @abstractmethod
-    async def process(self, records: Sequence[Record]) -> None:
+    def read(self, records: Sequence[Record]) -> Batch:
+        """The work that needs no state. It runs in a thread, maybe while the batch before is processed."""
+
+    @abstractmethod
+    async def process(self, batch: Batch) -> None:
         """Write the tables, then append the outputs. The records are acknowledged on return."""
 
-    async def tick(self, now_ns: int) -> None:  # noqa: B027
+    async def tick(self, now_ns: int) -> None:
         """Act on timers. Every record received before `now_ns` has been processed."""
 
     def rest_s(self, spent_s: float) -> float:
         """How long to let the next batch gather. Each batch has a fixed cost, and makes a part in each table."""
         return 0.1
 
+    @abstractmethod
     def halve(self, record: Record) -> list[Record]:
         """Two records that share its traces out, or one that names its only trace in its headers."""
+
+    def stand_in(self, record: Record) -> Record | None:
+        """What to process in place of a dead letter, so that its trace is known to be ungraded."""
+        return None
+
+
+class FrameStage(Stage[pl.DataFrame]):
+    """A stage whose records are frames."""
+
+    subject: ClassVar[str] = "trace_id"
+
+    def read(self, records: Sequence[Record]) -> pl.DataFrame:
+        return read_frames(records)
+
+    def halve(self, record: Record) -> list[Record]:
         frame = read_frames([record])
         subject = frame["project"] + "/" + frame[self.subject]
         if subject.n_unique() == 1:
@@ -73,6 +95,5 @@ class Stage(ABC):
         lower = subject < subject.unique().sort()[subject.n_unique() // 2]
         return [repack(record, frame_bytes(half), len(half)) for half in (frame.filter(lower), frame.filter(~lower))]
 
-    def stand_in(self, record: Record) -> Record | None:
-        """What to process in place of a dead letter, so that its trace is known to be ungraded."""
-        return None
+
+AnyStage = Stage[Any]

@@ -25,6 +25,10 @@ class Inbox:
         self._room.set()
         self.closed = False
 
+    @property
+    def full(self) -> bool:
+        return self._full.is_set()
+
     async def put(self, record: Record) -> None:
         await self._room.wait()
         if self.closed:

@@ -4,7 +4,9 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from spanjury_infra import metrics
 from spanjury_infra.errors import Unavailable
@@ -12,7 +14,7 @@ from spanjury_infra.log.base import Record
 from spanjury_streams import dead_letters
 from spanjury_streams.progress import Progress
 from spanjury_streams.runners.inbox import Inbox
-from spanjury_streams.stage import FAULTS, Stage
+from spanjury_streams.stage import FAULTS, AnyStage
 
 logger = logging.getLogger(__name__)
 
@@ -24,33 +26,53 @@ _LETTERS_PER_MINUTE = 100
 Acknowledge = Callable[[Sequence[Record]], Awaitable[None]]
 
 
+@dataclass
+class _Taken:
+    records: Sequence[Record]
+    clock: int = 0
+    reading: asyncio.Task[Any] | None = None
+
+
 class Worker:
-    def __init__(self, stage: Stage, progress: Progress) -> None:
+    def __init__(self, stage: AnyStage, progress: Progress) -> None:
         self.stage, self._progress = stage, progress
         self._letter_times: list[float] = []
 
     async def run(self, inbox: Inbox, acknowledge: Acknowledge) -> None:
         """Own the inbox's partitions until it closes."""
-        rest_s = 0.0
+        rest_s, ahead = 0.0, None
         try:
             await self._patiently(partial(self.stage.recover, inbox.partitions))
             while not inbox.closed:
-                records = await inbox.take(rest_s, _TICK_S)
-                clock, began = inbox.clock(), time.monotonic()
-                if records:
-                    await self.process(records)
-                    await self._patiently(partial(acknowledge, records))
-                    metrics.STAGE_RECORDS.labels(self.stage.name).inc(len(records))
+                taken = ahead or await self._take(inbox, rest_s)
+                began, ahead = time.monotonic(), None
+                if taken.reading:
+                    await asyncio.wait([taken.reading])
+                    # With a backlog, the next batch is read while this one is written.
+                    ahead = await self._take(inbox, 0) if inbox.full else None
+                    await self._process(taken)
+                    await self._patiently(partial(acknowledge, taken.records))
+                    metrics.STAGE_RECORDS.labels(self.stage.name).inc(len(taken.records))
                     metrics.STAGE_SECONDS.labels(self.stage.name).observe(time.monotonic() - began)
-                await self._patiently(partial(self.stage.tick, clock))
-                rest_s = self.stage.rest_s(time.monotonic() - began) if records else 0.0
+                await self._patiently(partial(self.stage.tick, taken.clock))
+                rest_s = self.stage.rest_s(time.monotonic() - began) if taken.records else 0.0
         finally:
             self.stage.revoke()
 
-    async def process(self, records: Sequence[Record]) -> None:
+    async def _take(self, inbox: Inbox, rest_s: float) -> _Taken:
+        records = await inbox.take(rest_s, _TICK_S)
+        reading = asyncio.create_task(asyncio.to_thread(self.stage.read, records)) if records else None
+        return _Taken(records, inbox.clock(), reading)
+
+    async def _attempt(self, taken: _Taken) -> None:
+        reading, taken.reading = taken.reading, None
+        await self.stage.process(await (reading or asyncio.to_thread(self.stage.read, taken.records)))
+
+    async def _process(self, taken: _Taken) -> None:
         """Process the records, all but the traces at fault, which become dead letters."""
+        records = taken.records
         try:
-            await self._patiently(partial(self.stage.process, records))
+            await self._patiently(partial(self._attempt, taken))
         except FAULTS as error:
             parts = records if len(records) > 1 else self._halves(records[0])
             if len(parts) == 1:
@@ -58,8 +80,8 @@ class Worker:
                 return
         else:
             return
-        await self.process(parts[: len(parts) // 2])
-        await self.process(parts[len(parts) // 2 :])
+        await self._process(_Taken(parts[: len(parts) // 2]))
+        await self._process(_Taken(parts[len(parts) // 2 :]))
 
     def _halves(self, record: Record) -> Sequence[Record]:
         try:
@@ -75,7 +97,7 @@ class Worker:
         await self._patiently(partial(dead_letters.set_aside, self.stage.log, self.stage.name, record, error))
         try:
             if "trace" in record.headers and (stand_in := self.stage.stand_in(record)):
-                await self._patiently(partial(self.stage.process, [stand_in]))
+                await self._patiently(partial(self._attempt, _Taken([stand_in])))
         except FAULTS:
             logger.exception("%s cannot mark trace %s as ungraded.", self.stage.name, record.headers["trace"])
 

@@ -1,6 +1,6 @@
 """The stages, in the order that a span meets them."""
 
-from spanjury_streams.stage import Stage
+from spanjury_streams.stage import AnyStage
 from spanjury_streams.stages.aggregate import Aggregate
 from spanjury_streams.stages.assemble import Assemble
 from spanjury_streams.stages.check import Check
@@ -8,7 +8,7 @@ from spanjury_streams.stages.converse import Converse
 from spanjury_streams.stages.decide import Decide
 from spanjury_streams.stages.publish import Publish
 
-EMBEDDED_STAGES: tuple[type[Stage], ...] = (Assemble, Check, Decide, Converse, Aggregate)
+EMBEDDED_STAGES: tuple[type[AnyStage], ...] = (Assemble, Check, Decide, Converse, Aggregate)
 
 # No other program can read the embedded log, so only Kafka has the public topic.
-KAFKA_STAGES: tuple[type[Stage], ...] = (*EMBEDDED_STAGES, Publish)
+KAFKA_STAGES: tuple[type[AnyStage], ...] = (*EMBEDDED_STAGES, Publish)

@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 import polars as pl
 
@@ -43,7 +44,13 @@ _ORIGINS = pl.Schema(
 )
 
 
-class Assemble(SeeingStage):
+class Arrived(NamedTuple):
+    spans: pl.DataFrame
+    traces: pl.DataFrame
+    """A row for each of their traces, as if it were new."""
+
+
+class Assemble(SeeingStage[Arrived]):
     name = "assemble"
     topic = Topic.SPANS
     seen_in = tables.TRACE_IDS
@@ -63,8 +70,11 @@ class Assemble(SeeingStage):
     def rest_s(self, spent_s: float) -> float:
         return 0.2 - spent_s
 
-    async def process(self, records: Sequence[Record]) -> None:
-        spans, arrivals = await asyncio.to_thread(_read, records)
+    def read(self, records: Sequence[Record]) -> Arrived:
+        return _read(records)
+
+    async def process(self, arrived: Arrived) -> None:
+        spans, arrivals = arrived
         known = self._open.among(arrivals)
         unknown = arrivals.select(TRACE_KEY).join(known, TRACE_KEY, "anti")
         stored = await tables.TRACE_IDS.read(self.db, self.seen.among(unknown))
@@ -143,7 +153,7 @@ class Assemble(SeeingStage):
         # Re-driving this opens the trace again. Its real spans are stored, and outrank their stand-ins.
         record = pack(self.topic, partition, stand_ins(ids), len(ids), headers)
         await dead_letters.set_aside(self.log, self.name, record, error)
-        return summarize(_read([record])[0].select(SKELETON.names()))
+        return summarize(_read([record]).spans.select(SKELETON.names()))
 
     def halve(self, record: Record) -> list[Record]:
         body = unpack(record)
@@ -159,8 +169,7 @@ class Assemble(SeeingStage):
         return repack(record, stand_ins(ids), len(ids))
 
 
-def _read(records: Sequence[Record]) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The records' spans, and a row for each of their traces as if it were new."""
+def _read(records: Sequence[Record]) -> Arrived:
     origins = pl.DataFrame([{**asdict(Origin.of(each)), "received": received(each)} for each in records], _ORIGINS)
     spans = normalize(decode(map(unpack, records)), origins)
     arrivals = (
@@ -178,7 +187,7 @@ def _read(records: Sequence[Record]) -> tuple[pl.DataFrame, pl.DataFrame]:
     )
     start, seen = pl.col("started_at"), pl.col("seen")
     believable = (start >= _EARLIEST_START) & (start <= seen + _CLOCK_SKEW)
-    return spans, arrivals.with_columns(at=pl.when(believable).then(start).otherwise(seen))
+    return Arrived(spans, arrivals.with_columns(at=pl.when(believable).then(start).otherwise(seen)))
 
 
 def _file(

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
 
 import polars as pl
 
@@ -12,15 +11,14 @@ from spanjury_schemas.entities import Evaluator
 from spanjury_schemas.frames import CHECKED
 from spanjury_schemas.topics import Topic
 from spanjury_streams.records import append_frame, frame_bytes, read_frames, repack
-from spanjury_streams.stage import Stage
+from spanjury_streams.stage import FrameStage
 
 
-class Check(Stage):
+class Check(FrameStage):
     name = "check"
     topic = Topic.TRACES
 
-    async def process(self, records: Sequence[Record]) -> None:
-        traces = await asyncio.to_thread(read_frames, records)
+    async def process(self, traces: pl.DataFrame) -> None:
         configurations = traces.select("project", "control").unique().with_row_index("configuration")
         await self.context.control.reach(max(configurations["control"]))
         # Projects with the same evaluators are graded together.

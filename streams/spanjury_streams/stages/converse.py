@@ -1,24 +1,22 @@
 """turns → decisions. Keeps each conversation's turns, and gives it a verdict from theirs."""
 
 import asyncio
-from collections.abc import Sequence
 
 import polars as pl
 
 from spanjury_core.verdicts import decide_conversations
 from spanjury_infra.clickhouse import tables
-from spanjury_infra.log.base import Record
 from spanjury_schemas.frames import CONVERSATION_KEY, TIME
 from spanjury_schemas.topics import Topic
 from spanjury_schemas.words import SubjectType
-from spanjury_streams.records import read_frames
+from spanjury_streams.stage import FrameStage
 from spanjury_streams.stages.decisions import announce
 from spanjury_streams.stages.seen import SeeingStage
 
 _TURN_KEY = [*CONVERSATION_KEY, "trace_id"]
 
 
-class Converse(SeeingStage):
+class Converse(SeeingStage[pl.DataFrame], FrameStage):
     name = "converse"
     topic = Topic.TURNS
     seen_in = tables.TURNS
@@ -26,8 +24,7 @@ class Converse(SeeingStage):
     def rest_s(self, spent_s: float) -> float:
         return min(2 * spent_s, 1.0)
 
-    async def process(self, records: Sequence[Record]) -> None:
-        turns = await asyncio.to_thread(read_frames, records)
+    async def process(self, turns: pl.DataFrame) -> None:
         touched = turns.select(CONVERSATION_KEY).unique()
         earlier = await tables.TURNS.read(self.db, self.seen.among(touched))
         stored = await tables.CONVERSATIONS.read(self.db, earlier.select("project", "at", "conversation_id").unique())

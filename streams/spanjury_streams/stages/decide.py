@@ -12,6 +12,7 @@ from spanjury_schemas.frames import SCORES, TIME, TRACE_KEY, TURN
 from spanjury_schemas.topics import Topic
 from spanjury_schemas.words import Purpose, State, SubjectType
 from spanjury_streams.records import append_frame, read_frames
+from spanjury_streams.stage import FrameStage
 from spanjury_streams.stages.decisions import announce
 from spanjury_streams.stages.seen import SeeingStage
 
@@ -20,13 +21,15 @@ _graded = ~_running & (pl.col("purpose") == Purpose.AGENT)
 _conversation = pl.when(_graded).then(pl.coalesce("conversation_id", "trace_id"))
 
 
-class Decide(SeeingStage):
+class Decide(SeeingStage[pl.DataFrame], FrameStage):
     name = "decide"
     topic = Topic.SCORES
     seen_in = tables.TRACE_IDS
 
-    async def process(self, records: Sequence[Record]) -> None:
-        decided = await asyncio.to_thread(lambda: decide_traces(read_frames(records)))
+    def read(self, records: Sequence[Record]) -> pl.DataFrame:
+        return decide_traces(read_frames(records))
+
+    async def process(self, decided: pl.DataFrame) -> None:
         known = decided.join(self.seen.among(decided.select(TRACE_KEY)), TRACE_KEY, "semi")
         stored = await tables.TRACES.read(self.db, known.select("project", "at", "trace_id"))
         self.seen.add(decided.select(TRACE_KEY))

@@ -7,10 +7,10 @@ from spanjury_core.seen import CAPACITY, SeenKeys
 from spanjury_infra.clickhouse.sql import Sql
 from spanjury_infra.clickhouse.tables import Table
 from spanjury_infra.clickhouse.where import in_partitions
-from spanjury_streams.stage import Context, Stage
+from spanjury_streams.stage import Batch, Context, Stage
 
 
-class SeeingStage(Stage):
+class SeeingStage(Stage[Batch]):
     seen_in: ClassVar[Table]
     """A table that has every subject that the stage has ever written of, and is ordered by subject."""
 
