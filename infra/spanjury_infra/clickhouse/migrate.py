@@ -15,6 +15,7 @@ _TUNING = {
     # Each merge rewrites every row, so fewer and wider ones cost less.
     "merge_selector_small_parts_min_count": "20",
     "auto_statistics_types": "''",
+    "min_columns_to_activate_adaptive_write_buffer": "1",
 }
 
 _LEDGER = (

@@ -1,0 +1,66 @@
+"""A real single-node Apache Kafka, run from its Maven artifacts."""
+
+import hashlib
+import shutil
+import subprocess
+from pathlib import Path
+
+from tests.support.waiting import eventually, free_port, is_listening
+
+POM = Path(__file__).with_name("pom.xml")
+JARS = POM.parents[3] / ".cache" / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+
+PROPERTIES = """
+process.roles=broker,controller
+node.id=1
+controller.quorum.voters=1@127.0.0.1:{controller}
+listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}
+controller.listener.names=CONTROLLER
+log.dirs={data}
+auto.create.topics.enable=false
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=1
+group.initial.rebalance.delay.ms=0
+log.cleaner.dedupe.buffer.size=2097152
+"""
+
+
+def missing_tool():
+    needed = ["java"] if JARS.exists() else ["java", "mvn"]
+    return next((tool for tool in needed if not shutil.which(tool)), None)
+
+
+def fetch_jars():
+    if not JARS.exists():
+        partial = JARS.with_suffix(".partial")
+        goal = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
+        subprocess.run(["mvn", "--batch-mode", "--quiet", "--file", POM, *goal], check=True)
+        partial.rename(JARS)
+
+
+class Broker:
+    def __init__(self, home):
+        fetch_jars()
+        self.port = free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self._home, self._properties = home, home / "server.properties"
+        self._properties.write_text(PROPERTIES.format(port=self.port, controller=free_port(), data=home / "data"))
+        arguments = ["format", "--cluster-id", "c3Bhbmp1cnktdGVzdHMtMQ", "--config", self._properties]
+        assert self._java("kafka.tools.StorageTool", *arguments).wait() == 0, self._output()
+
+    def _java(self, *arguments):
+        with (self._home / "output").open("ab") as output:
+            options = ["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{JARS}/*"]
+            return subprocess.Popen(["java", *options, *arguments], stdout=output, stderr=output)
+
+    def _output(self):
+        return (self._home / "output").read_text()[-3000:]
+
+    def start(self):
+        self.process = self._java("kafka.Kafka", self._properties)
+        eventually(lambda: is_listening(self.port) or self.process.poll() is not None)
+        assert self.process.poll() is None, self._output()
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
