@@ -17,6 +17,9 @@ class Forest:
         rows = spans.select("trace", parent_id="span_id").with_row_index("parent")
         links = spans.select("trace", "parent_id").join(rows, ["trace", "parent_id"], "left", maintain_order="left")
         self.parents: Rows = links["parent"].cast(pl.Int64).fill_null(NONE).to_numpy()
+        # A span that never leads up to a top hangs on a circle of parents. It counts as having lost its own.
+        rooted = self.nearest(self.parents == NONE) != NONE
+        self.parents = np.where(rooted, self.parents, NONE)
 
     def nearest(self, wanted: Mask) -> Rows:
         """Each span's nearest wanted ancestor."""

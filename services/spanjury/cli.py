@@ -1,6 +1,5 @@
 """The `spanjury` command. Each command imports what it needs, so that help and `tail` start at once."""
 
-import logging
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -103,11 +102,12 @@ def _serve(launch: "Launch") -> None:
     import uvloop
     from pydantic import ValidationError
 
+    from spanjury.logs import configure_logging
     from spanjury.server import serve
     from spanjury.settings import Settings
     from spanjury_infra.errors import SetupError
 
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    configure_logging()
     try:
         settings = Settings()
     except ValidationError as error:

@@ -8,6 +8,8 @@ from contextlib import suppress
 from spanjury_infra.log.base import Record
 from spanjury_streams.records import received, weight
 
+_GATHER_S = 0.02
+
 
 class Inbox:
     """Holds about one batch. `end_of` tells a partition's next offset, or None if that is not known yet."""
@@ -44,7 +46,10 @@ class Inbox:
     async def take(self, rest_s: float, patience_s: float) -> list[Record]:
         """All that has come after a rest, which a full inbox cuts short. Empty if patience runs out."""
         await _wait(self._full, rest_s)
-        await _wait(self._some, patience_s)
+        if not self._some.is_set():
+            await _wait(self._some, patience_s)
+            # What a stage appends at once comes in one partition at a time.
+            await _wait(self._full, _GATHER_S if self._records else 0)
         if self.closed:
             return []
         records, self._records, self._weight = self._records, [], 0

@@ -1,0 +1,87 @@
+import os
+import sys
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+
+from spanjury_infra.clickhouse.database import Database
+from spanjury_infra.clickhouse.migrate import migrate
+from spanjury_infra.log.kafka import KafkaCluster, KafkaLog
+from spanjury_infra.log.sqlite import SqliteLog
+from tests.support import kafka
+from tests.support.processes import Process
+
+LOGS = ["embedded", "kafka"]
+
+
+def skip_without(tool, purpose):
+    message = f"`{tool}` is not installed, and {purpose}"
+    if os.environ.get("REQUIRE_ALL_TOOLS"):
+        pytest.fail(message)
+    pytest.skip(message)
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    if tool := kafka.missing_tool():
+        skip_without(tool, "the tests on Kafka need Java 17 or later and Maven")
+    broker = kafka.Broker(tmp_path_factory.mktemp("kafka"))
+    broker.start()
+    yield broker
+    broker.stop()
+
+
+def settings_for(request):
+    if request.param == "embedded":
+        return {}
+    return {"kafka": request.getfixturevalue("broker").address, "topic_prefix": uuid4().hex, "partitions": 3}
+
+
+@pytest.fixture(params=LOGS)
+def log_settings(request):
+    return settings_for(request)
+
+
+@pytest.fixture(scope="session", params=LOGS)
+def server(request, tmp_path_factory):
+    with Process.up(tmp_path_factory.mktemp("server"), **settings_for(request)) as server:
+        yield server
+
+
+@pytest.fixture
+def project(server):
+    """An admin's client for a project of the test's own."""
+    with server.client() as operator, operator.new_project() as client:
+        yield client
+
+
+@pytest.fixture
+async def log(log_settings, tmp_path):
+    if log_settings:
+        log = await KafkaLog.connect(KafkaCluster(*log_settings.values()))
+    else:
+        log = SqliteLog(tmp_path / "log")
+    yield log
+    await log.close()
+
+
+@pytest.fixture(scope="session")
+def engine_path(tmp_path_factory):
+    """The embedded engine takes one path for each process."""
+    return tmp_path_factory.mktemp("tables")
+
+
+@pytest.fixture
+async def db(engine_path):
+    db = Database.embedded(engine_path, f"test_{uuid4().hex}")
+    await migrate(db)
+    yield db
+    db.close()
+
+
+@pytest.fixture
+def clickhouse(tmp_path):
+    front = Path(__file__).with_name("support") / "clickhouse_front.py"
+    with Process(tmp_path, tmp_path / "clickhouse", program=(sys.executable, front)) as process:
+        yield process

@@ -1,0 +1,118 @@
+import pytest
+
+from tests.support.grading import trace_of
+from tests.support.spans import MS, REMOTE_PARENT, Run, content, finished, said
+
+
+def fields(trace, *names):
+    return tuple(trace[name] for name in names)
+
+
+def test_a_run_is_summed_up():
+    run = Run()
+    run.chat(prompt=[said("user", "Where is it?")], reply=said("assistant", "Let me see.", [("find", "1")]))
+    run.tool("find")
+    run.chat(model="gpt-4o", tokens=(200, 20), reply=said("assistant", "In Lyon."))
+    run.root({"tier": "gold", "http.route": "/"}, conversation="c-1", user="u-1")
+
+    trace = trace_of(run, {"service.name": "shop", "service.version": "1.2"})
+
+    assert fields(trace, "agent", "release", "conversation_id", "user_id") == ("support", "1.2", "c-1", "u-1")
+    assert fields(trace, "span_count", "llm_calls", "input_tokens", "output_tokens") == (4, 2, 300, 30)
+    assert fields(trace, "models", "tools", "duration_ms") == (["gpt-4o-mini", "gpt-4o"], ["find"], 40)
+    assert fields(trace, "user_text", "answer_text") == ("Where is it?", "In Lyon.")
+    assert trace["metadata"] == [{"key": "tier", "value": "gold"}]
+    assert trace["cost_usd"] == pytest.approx((100 * 0.15 + 10 * 0.6 + 200 * 2.5 + 20 * 10) / 1e6)
+
+
+def test_one_unpriced_call_makes_the_cost_unknown():
+    run = finished()
+    run.chat(model="our-own-model")
+
+    assert trace_of(run)["cost_usd"] is None
+
+
+def test_under_a_web_request_the_run_is_the_agent():
+    run = Run()
+    agent = run.agent("helpdesk", content([said("user", "Hi")], said("assistant", "Hello")), took=50)
+    run.agent("helper", content([said("user", "inner")], said("assistant", "inner")), parent=agent)
+    run.span("POST /chat", {"user.id": "u-1"}, span_id=run.root_id, parent=b"", start_time_unix_nano=run.began - MS)
+
+    trace = trace_of(run)
+
+    assert fields(trace, "agent", "user_id", "user_text", "answer_text") == ("helpdesk", "u-1", "Hi", "Hello")
+    assert trace["duration_ms"] == 50
+
+
+@pytest.mark.parametrize(("service", "agent"), [("shop", "shop"), ("unknown_service:python", "default")])
+def test_with_no_agent_name_the_service_is_the_agent(service, agent):
+    run = Run()
+    run.chat(parent=b"")
+
+    assert trace_of(run, {"service.name": service})["agent"] == agent
+
+
+@pytest.mark.parametrize(("outer", "inner"), [((100, 10), (100, 10)), (None, (100, 10)), ((100, 10), None)])
+def test_a_call_that_two_nested_spans_describe_counts_once(outer, inner):
+    run = Run()
+    run.chat(tokens=inner, parent=run.span("POST", parent=run.chat(tokens=outer)))
+    run.root({"gen_ai.usage.input_tokens": 100})
+
+    assert fields(trace_of(run), "llm_calls", "input_tokens") == (1, 100)
+
+
+def test_a_call_made_by_a_tool_inside_a_model_span_counts_too():
+    run = Run()
+    run.chat(parent=run.tool("search", parent=run.chat()))
+    run.root()
+
+    assert fields(trace_of(run), "llm_calls", "input_tokens") == (2, 200)
+
+
+def test_a_repeated_span_counts_once_and_the_fuller_copy_wins():
+    run = Run()
+    first = run.tool("find")
+    run.tool("find", span_id=first.span_id, error="it broke")
+    run.spans += [run.root(), first]
+
+    assert fields(trace_of(run), "span_count", "tools", "failed_tools") == (2, ["find"], ["find"])
+
+
+def test_a_trace_with_no_ai_span_is_not_graded():
+    run = Run()
+    run.span("GET /health", parent=b"", error="down")
+
+    assert fields(trace_of(run), "purpose", "verdict", "scores") == ("other", "ungraded", {})
+
+
+def test_a_trace_whose_top_has_a_remote_parent_is_complete():
+    run = Run()
+    run.chat(parent=run.span("handle", flags=REMOTE_PARENT))
+
+    assert fields(trace_of(run), "state", "looks_whole", "verdict") == ("complete", False, "pass")
+
+
+def test_a_finished_sub_agent_does_not_complete_a_run_that_was_cut_off():
+    run = Run()
+    run.agent("router")
+    run.chat()
+
+    assert fields(trace_of(run), "state", "verdict") == ("orphaned", "ungraded")
+
+
+def test_parents_in_a_circle_end_as_an_orphan():
+    run = Run()
+    run.span("a", span_id=run.root_id, parent=run.span("b", parent=run.chat()))
+
+    assert fields(trace_of(run), "state", "span_count", "llm_calls") == ("orphaned", 3, 1)
+
+
+def test_a_deep_chain_is_walked():
+    run = Run()
+    parent = run.chat()
+    for _ in range(5000):
+        parent = run.span("step", parent=parent)
+    run.chat(parent=parent)
+    run.root()
+
+    assert fields(trace_of(run), "llm_calls", "looks_whole") == (1, True)

@@ -1,0 +1,77 @@
+"""Just enough of ClickHouse's HTTP interface, over the embedded engine, for several processes to share it."""
+
+import argparse
+import re
+import tempfile
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+import chdb
+
+INSERT = re.compile(rb"(INSERT INTO [^\n]*) FORMAT (Arrow)\n")
+OF_THE_TRANSPORT = {"query", "database", "query_id", "wait_end_of_query", "client_protocol_version"}
+OF_THE_TRANSPORT |= {"send_progress_in_http_headers", "http_headers_progress_interval_ms"}
+
+
+class Front(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self):
+        self._answer(200, b"Ok.\n")
+
+    def do_POST(self):
+        parameters = dict(parse_qsl(urlsplit(self.path).query))
+        body = (f"{parameters['query']}\n".encode() if "query" in parameters else b"") + self._body()
+        try:
+            with closing(chdb.connect(self.server.data)) as engine:
+                for name, value in parameters.items():
+                    if name not in OF_THE_TRANSPORT:
+                        engine.query(f"SET {name} = '{value}'")
+                if "database" in parameters:
+                    engine.query(f"USE {parameters['database']}")
+                self._answer(200, run(engine, body))
+        except RuntimeError as error:
+            code = re.search(r"Code: (\d+)", str(error))[1]
+            self._answer(500, str(error).encode(), {"X-ClickHouse-Exception-Code": code})
+
+    def _body(self):
+        if "Content-Length" in self.headers:
+            return self.rfile.read(int(self.headers["Content-Length"]))
+        chunks = []
+        while size := int(self.rfile.readline(), 16):
+            chunks.append(self.rfile.read(size + 2)[:-2])
+        self.rfile.readline()
+        return b"".join(chunks)
+
+    def _answer(self, status, body, headers=None):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+def run(engine, body):
+    if not (insert := INSERT.match(body)):
+        return engine.query(body.decode(), "TabSeparated").bytes()
+    with tempfile.NamedTemporaryFile() as rows:
+        rows.write(body[insert.end() :])
+        rows.flush()
+        return engine.query(f"{insert[1].decode()} FROM INFILE '{rows.name}' FORMAT {insert[2].decode()}").bytes()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("data")
+    parser.add_argument("--port", type=int)
+    arguments = parser.parse_args()
+    # The engine stops when its last connection closes.
+    with closing(chdb.connect(arguments.data)):
+        server = ThreadingHTTPServer(("127.0.0.1", arguments.port), Front)
+        server.data = arguments.data
+        server.serve_forever()
