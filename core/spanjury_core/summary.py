@@ -18,7 +18,7 @@ _is_generation = _kind == SpanKind.GENERATION
 def summarize(skeletons: pl.DataFrame) -> pl.DataFrame:
     """One row for each trace, as it would be if it closed now.
 
-    `looks_whole` says that no span seems to be missing, and `digest` changes when any span does.
+    `looks_whole` says that no span seems to be missing.
     """
     spans = _placed(skeletons)
     traces = _totals(spans)

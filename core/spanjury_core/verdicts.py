@@ -7,9 +7,6 @@ from spanjury_schemas.words import ScoreStatus, State, Verdict
 
 FAILURES_PER_CONVERSATION = 10
 
-# A closed trace's sequence is its revision, then the number of its scores. A running trace's stays below all.
-_SCORES_PER_REVISION = 1_000
-
 
 def verdict(*, failed: pl.Expr, waiting: pl.Expr, doubtful: pl.Expr, passed: pl.Expr) -> pl.Expr:
     """Nothing passes by absence: a pass needs something that passed, and nothing in doubt."""
@@ -25,7 +22,7 @@ def verdict(*, failed: pl.Expr, waiting: pl.Expr, doubtful: pl.Expr, passed: pl.
 
 
 def decide_traces(checked: pl.DataFrame) -> pl.DataFrame:
-    """Add each trace's `verdict`, `failures` and `sequence`, from its scores."""
+    """Add each trace's `verdict` and `failures`, from its scores."""
     scores = checked.select("trace_id", "scores").with_row_index().explode("scores").unnest("scores")
     blocks, failed = ~pl.col("advisory"), pl.col("passed").not_().fill_null(False)
     tally = scores.group_by("index").agg(
@@ -52,9 +49,6 @@ def decide_traces(checked: pl.DataFrame) -> pl.DataFrame:
                 doubtful=pl.col("any_undecided").fill_null(False) | (state == State.ORPHANED) | pl.col("damaged"),
                 passed=reported > 0,
             ),
-            sequence=pl.when(state == State.RUNNING)
-            .then(pl.col("span_count").clip(upper_bound=_SCORES_PER_REVISION - 1))
-            .otherwise(pl.col("revision") * _SCORES_PER_REVISION + pl.col("scores").list.len()),
         )
         .drop("index", "reported", "any_failed", "any_undecided")
     )

@@ -89,12 +89,11 @@ TRACE_IDS = pl.Schema(
         "control": pl.Int64,
         "cause": pl.String,
         "open": pl.Boolean,
-        "revision": pl.Int64,
         "digest": pl.UInt64,
         "version": pl.Int64,
     }
 )
-"""Assemble's durable state. `revision` and `digest` describe the spans as last closed."""
+"""Assemble's durable state. `digest` is that of the spans when the trace last closed, or 0."""
 
 _USAGE: Columns = {
     "span_count": pl.Int64,
@@ -107,7 +106,8 @@ _SUMMARY: Columns = {
     "project": pl.String,
     "trace_id": pl.String,
     **FILING,
-    "revision": pl.Int64,
+    # The sum of the spans' versions, which grows with every new or replaced span.
+    "digest": pl.UInt64,
     "cause": pl.String,
     "state": pl.String,
     "purpose": pl.String,
@@ -191,7 +191,7 @@ _DECISION: Columns = {
     "decided_at": TIME,
 }
 
-TRACES = pl.Schema({**_SUMMARY, **_DECISION, "previous_conversation_id": pl.String})
+TRACES = pl.Schema({**_SUMMARY, **_DECISION, "revision": pl.Int64, "previous_conversation_id": pl.String})
 
 TURN = pl.Schema(
     {

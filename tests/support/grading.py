@@ -19,7 +19,7 @@ def normalized(*bodies, key_env=None):
 
 def graded(*bodies, evaluators=DEFAULT_EVALUATORS, key_env=None):
     traces = summarize(normalized(*bodies, key_env=key_env).select(SKELETON.names()))
-    return decide_traces(grade(traces.with_columns(revision="span_count"), evaluators))
+    return decide_traces(grade(traces, evaluators))
 
 
 def trace_of(run, resource=None, **options):

@@ -1,11 +1,14 @@
+import itertools
+import random
 import socket
 import time
 
+# Below the ports that the system hands to clients, so that none is taken while a server restarts.
+_PORTS = itertools.cycle(random.sample(range(10_000, 32_000), 22_000))
+
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    return next(port for port in _PORTS if not is_listening(port))
 
 
 def is_listening(port):

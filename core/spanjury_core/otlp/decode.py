@@ -108,7 +108,9 @@ def _columns(message: str, raw: list[bytes]) -> pa.RecordBatch:
 def _versions(raw: list[bytes]) -> pl.Series:
     """Ranks copies of one span whatever their order of arrival: the fuller one wins, and a hash breaks ties."""
     sizes = np.fromiter(map(len, raw), np.uint64, len(raw))
-    return pl.Series(sizes << np.uint64(32) | np.fromiter(map(xxh32_intdigest, raw), np.uint64, len(raw)))
+    return pl.Series(
+        sizes << np.uint64(24) | np.fromiter(map(xxh32_intdigest, raw), np.uint64, len(raw)) >> np.uint64(8)
+    )
 
 
 def _hex(ids: pa.Array) -> pl.Series:

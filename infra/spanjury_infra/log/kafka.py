@@ -83,6 +83,7 @@ class KafkaLog:
             await log._create_topics()
             for topic in Topic:
                 log._partitions[topic] = len(await log._producer.partitions_for(cluster.name(topic)))
+            await log._await_coordinator()
             log._clients = clients.pop_all()
         return log
 
@@ -96,6 +97,18 @@ class KafkaLog:
         for name, code, *detail in response.topic_errors:
             if code not in (0, TopicAlreadyExistsError.errno):
                 raise SetupError(f"Kafka refused to create {name}: {for_code(code).__name__} {detail}")
+
+    async def _await_coordinator(self) -> None:
+        """A new cluster makes its topic of offsets only when it is first asked about a group."""
+        while True:
+            try:
+                await self._admin.list_consumer_group_offsets(self.cluster.prefix, partitions=[])
+            except KafkaError as error:
+                if not error.retriable:
+                    raise
+                await asyncio.sleep(0.2)
+            else:
+                return
 
     def _new_topic(self, topic: Topic, replicas: int) -> NewTopic:
         retention = RETENTION.get(topic, _STAGE_RETENTION)

@@ -116,19 +116,17 @@ class Assemble(SeeingStage[Arrived]):
         )
         traces = traces.with_columns(changed=changed, due=pl.col("touched") + wait)
         closes = ~pl.col("changed") | (pl.col("due") <= now_ns)
-        revision, cause = pl.col("revision"), pl.col("cause")
+        closed_before, cause = pl.col("digest") > 0, pl.col("cause")
         closed = traces.filter(closes).with_columns(
-            cause=pl.when(revision > 0, cause == Cause.LIVE).then(pl.lit(Cause.LATE.value)).otherwise(cause),
-            # The count of spans, unless a span was sent again with other content.
-            revision=pl.when("changed").then(pl.max_horizontal("span_count", revision + 1)).otherwise(revision),
+            cause=pl.when(closed_before, cause == Cause.LIVE).then(pl.lit(Cause.LATE.value)).otherwise(cause),
             digest=pl.coalesce("new_digest", "digest"),
             version=pl.col("version") + 1,
             open=False,
         )
         waiting = traces.filter(~closes)
         # A trace that has been graded keeps that revision until the next one closes.
-        running = waiting.filter(pl.col("overdue").is_not_null(), revision == 0)
-        running = running.with_columns(state=pl.lit(State.RUNNING.value))
+        running = waiting.filter(pl.col("overdue").is_not_null(), ~closed_before)
+        running = running.with_columns(digest="new_digest", state=pl.lit(State.RUNNING.value))
         news = pl.concat([each.select(ASSEMBLED.names()) for each in (closed.filter("changed"), running)])
         return news, closed, waiting.with_columns(overdue=pl.lit(None, pl.Int64))
 
@@ -200,7 +198,7 @@ def _file(
     touched = pl.max_horizontal("touched", "touched_was")
     entries = entries.with_columns(
         *(pl.coalesce(f"{name}_was", name).alias(name) for name in ("at", "seen", "control")),
-        pl.col("revision", "digest").fill_null(0),
+        pl.col("digest").fill_null(0),
         handle=pl.when(pl.col("version").is_null()).then("new_handle").otherwise("handle"),
         open=True,
         # Even when open and odd when closed, and greater with each record, whichever worker writes it.

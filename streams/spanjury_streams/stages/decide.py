@@ -16,6 +16,9 @@ from spanjury_streams.stage import FrameStage
 from spanjury_streams.stages.decisions import announce
 from spanjury_streams.stages.seen import SeeingStage
 
+# A closed trace's sequence is its revision, then the count of its scores. A running trace's stays below all.
+_PER_REVISION = 1_000
+
 _running = pl.col("state") == State.RUNNING
 _graded = ~_running & (pl.col("purpose") == Purpose.AGENT)
 _conversation = pl.when(_graded).then(pl.coalesce("conversation_id", "trace_id"))
@@ -27,13 +30,14 @@ class Decide(SeeingStage[pl.DataFrame], FrameStage):
     seen_in = tables.TRACE_IDS
 
     def read(self, records: Sequence[Record]) -> pl.DataFrame:
-        return decide_traces(read_frames(records))
+        return decide_traces(read_frames(records)).with_columns(rank=_rank(pl.col("scores").list.len()))
 
     async def process(self, decided: pl.DataFrame) -> None:
         known = decided.join(self.seen.among(decided.select(TRACE_KEY)), TRACE_KEY, "semi")
         stored = await tables.TRACES.read(self.db, known.select("project", "at", "trace_id"))
         self.seen.add(decided.select(TRACE_KEY))
-        await self._announce(stored.join(decided, [*TRACE_KEY, "sequence"], "semi"))
+        stored = stored.with_columns(rank=_rank(pl.col("sequence") % _PER_REVISION))
+        await self._announce(stored.join(decided, [*TRACE_KEY, "rank"], "semi"))
         fresh, scores = await asyncio.to_thread(_supersede, decided, stored, self.context.now_ns())
         await tables.SCORES.write(self.db, pl.concat([scores, await self._withdrawn(fresh, scores)]))
         await tables.TRACES.write(self.db, fresh)
@@ -41,7 +45,7 @@ class Decide(SeeingStage[pl.DataFrame], FrameStage):
 
     async def _withdrawn(self, fresh: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
         """Scores of earlier revisions whose evaluators no longer apply."""
-        revised = fresh.filter(~_running, pl.col("previous_verdict").is_not_null())
+        revised = fresh.filter("revised")
         revised = revised.select("project", "at", "sequence", subject_id="trace_id")
         earlier = await tables.SCORES.read(self.db, revised.drop("sequence"))
         left = earlier.drop("sequence").join(scores, ["project", "subject_id", "evaluator"], "anti")
@@ -63,17 +67,36 @@ class Decide(SeeingStage[pl.DataFrame], FrameStage):
         )
 
 
+def _rank(score_count: pl.Expr) -> pl.Expr:
+    """Orders what may be said of a trace by its content alone, so that a stale worker cannot win."""
+    digest = pl.col("digest").cast(pl.Int128)
+    return pl.when(_running).then(digest - 2**64).otherwise(digest * _PER_REVISION + score_count)
+
+
 def _supersede(decided: pl.DataFrame, stored: pl.DataFrame, now_ns: int) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The newest revision of each trace, where it is newer than the stored one, and its scores."""
+    """The newest row of each trace, where it is newer than the stored one, and its scores."""
     previous = stored.select(
         *TRACE_KEY,
-        stored_sequence="sequence",
+        "revision",
+        stored_rank="rank",
+        stored_digest=pl.when(~_running).then("digest"),
         previous_verdict=pl.when(_graded).then("verdict"),
         previous_conversation_id=_conversation,
     )
-    newest = decided.sort("sequence", "span_count").unique(TRACE_KEY, keep="last").join(previous, TRACE_KEY, "left")
-    # A long running trace's sequence stops growing.
-    newer = pl.col("sequence") + _running.cast(pl.Int64) > pl.col("stored_sequence").fill_null(-1)
-    fresh = newest.filter(newer).with_columns(decided_at=pl.lit(now_ns).cast(TIME))
+    # A revision in this batch may have left scores before a crash.
+    closings = (~_running).sum().over(TRACE_KEY)
+    newest = decided.with_columns(closings=closings).sort("rank").unique(TRACE_KEY, keep="last")
+    newest = newest.join(previous, TRACE_KEY, "left")
+    changed = pl.col("digest").ne_missing(pl.col("stored_digest")).cast(pl.Int64)
+    # The count of spans, unless a span has been sent again with other content.
+    revision = pl.max_horizontal("span_count", pl.col("revision").fill_null(0) + changed)
+    fresh = newest.filter((pl.col("rank") > pl.col("stored_rank")).fill_null(True)).with_columns(
+        revision=pl.when(_running).then(0).otherwise(revision),
+        sequence=pl.when(_running)
+        .then(pl.col("span_count").clip(upper_bound=_PER_REVISION - 1))
+        .otherwise(revision * _PER_REVISION + pl.col("scores").list.len()),
+        revised=pl.col("previous_verdict").is_not_null() | (pl.col("closings") > 1),
+        decided_at=pl.lit(now_ns).cast(TIME),
+    )
     scores = fresh.select("project", "at", "sequence", "scores", subject_id="trace_id", withdrawn=pl.lit(0, pl.UInt8))
     return fresh, scores.explode("scores").unnest("scores").select(SCORES.names())

@@ -44,13 +44,14 @@ class Broker:
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self._home, self._properties = home, home / "server.properties"
-        self._properties.write_text(PROPERTIES.format(port=self.port, controller=free_port(), data=home / "data"))
+        self._properties.write_text(PROPERTIES.format(port=self.port, controller=free_port(), data=home / "topics"))
         arguments = ["format", "--cluster-id", "c3Bhbmp1cnktdGVzdHMtMQ", "--config", self._properties]
         assert self._java("kafka.tools.StorageTool", *arguments).wait() == 0, self._output()
 
     def _java(self, *arguments):
         with (self._home / "output").open("ab") as output:
             options = ["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{JARS}/*"]
+            options.append("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
             return subprocess.Popen(["java", *options, *arguments], stdout=output, stderr=output)
 
     def _output(self):

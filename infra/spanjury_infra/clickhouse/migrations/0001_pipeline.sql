@@ -8,7 +8,6 @@ CREATE TABLE IF NOT EXISTS trace_ids (
     control Int64,
     cause LowCardinality(String),
     open Bool,
-    revision Int64,
     digest UInt64,
     version Int64,
     INDEX open open TYPE minmax GRANULARITY 16
@@ -85,6 +84,7 @@ CREATE TABLE IF NOT EXISTS traces (
     sequence Int64,
     seen DateTime64(9, 'UTC'),
     revision Int64,
+    digest UInt64,
     cause LowCardinality(String),
     state LowCardinality(String),
     purpose LowCardinality(String),

@@ -1,0 +1,133 @@
+"""Times `spanjury up` on a fresh directory, from the first byte sent to the last verdict readable.
+
+SPANJURY_* settings are passed on, so SPANJURY_KAFKA times it on Kafka.
+"""
+
+import argparse
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+
+from benchmarks.workload import Traffic, generate, request
+
+KEY = "sj_benchmark"
+DEFAULT_SPANS = {"lean": 1_000_000, "chat": 200_000}
+
+
+class Server:
+    def __init__(self, process, port, home):
+        self.process, self.home = process, home
+        headers = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/x-protobuf"}
+        self.http = httpx.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=60, trust_env=False)
+
+    def send(self, body):
+        wait_for(lambda: (response := self.http.post("/v1/traces", content=body)).status_code != 503 and response, 1)
+
+    def get(self, path):
+        return self.http.get(f"/api/v1/{path}").json()
+
+    def has(self, totals):
+        stats = self.get("stats")
+        return totals.items() <= (stats | stats["verdicts"]).items()
+
+    def usage(self):
+        """Peak memory in MB, and CPU seconds so far. Linux only."""
+        about = Path(f"/proc/{self.process.pid}")
+        peak = int((about / "status").read_text().split("VmHWM:")[1].split()[0])
+        ticks = (about / "stat").read_text().rpartition(")")[2].split()[11:13]
+        return peak // 1024, sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def wait_for(condition, every, seconds=600):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(httpx.TransportError):
+            if result := condition():
+                return result.raise_for_status() if isinstance(result, httpx.Response) else result
+        time.sleep(every)
+    raise TimeoutError(f"Still waiting after {seconds} s.")
+
+
+@contextmanager
+def running():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    settings = {"SPANJURY_API_KEY": KEY, "SPANJURY_TOPIC_PREFIX": f"benchmark{time.time_ns()}"}
+    with tempfile.TemporaryDirectory() as home:
+        command = [sys.executable, "-m", "spanjury", "up", "--data-dir", home, "--port", str(port), "--grpc-port", "0"]
+        with subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.DEVNULL) as process:
+            try:
+                server = Server(process, port, Path(home))
+                wait_for(lambda: server.http.get("/healthz").is_success, 0.05, 60)
+                yield server
+            finally:
+                process.kill()
+
+
+def throughput(profile, arguments):
+    workload = generate(profile, arguments.spans or DEFAULT_SPANS[profile], seed=arguments.seed, batch=arguments.batch)
+    spans, size = workload.totals["spans"], sum(map(len, workload.requests))
+    with running() as server, ThreadPoolExecutor(arguments.connections) as pool:
+        began, (_, cpu_before) = time.monotonic(), server.usage()
+        list(pool.map(server.send, workload.requests))
+        wait_for(lambda: server.has(workload.totals), 0.25)
+        seconds, (memory, cpu) = time.monotonic() - began, server.usage()
+        print(
+            f"{profile}: {spans / seconds:,.0f} spans/s, {len(workload.requests) / seconds:,.0f} requests/s"
+            f" ({spans:,} spans of {size // spans:,} B), {(cpu - cpu_before) / spans * 1e6:.0f} µs CPU a span,"
+            f" {memory:,} MB at most"
+        )
+        reads(server)
+
+
+def reads(server):
+    trace = server.get("traces?limit=1")["items"][0]
+    paths = {
+        "trace": f"traces/{trace['trace_id']}",
+        "conversation": f"conversations/{trace['conversation_id']}",
+        "failed traces": "traces?verdict=fail",
+        "a user's conversations": f"conversations?user={trace['user_id']}",
+        "stats": "stats",
+    }
+    medians = {name: statistics.median(timed(server.get, path) for _ in range(9)) for name, path in paths.items()}
+    print("  then, in ms: " + ", ".join(f"{name} {seconds * 1000:.0f}" for name, seconds in medians.items()))
+
+
+def timed(work, *arguments):
+    began = time.monotonic()
+    work(*arguments)
+    return time.monotonic() - began
+
+
+def latency(_, arguments):
+    def grade(spans):
+        server.send(request(spans))
+        wait_for(lambda: server.get(f"traces/{spans[0].trace_id.hex()}").get("state") == "complete", 0.02)
+
+    traffic = Traffic(arguments.seed, chat=True)
+    with running() as server:
+        seconds = [timed(grade, list(traffic.conversation(time.time_ns(), turns=1))) for _ in range(21)]
+    print(f"latency: {statistics.median(seconds):.2f} s from root span to verdict, {max(seconds):.2f} s at worst")
+
+
+MEASURES = {"lean": throughput, "chat": throughput, "latency": latency}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=MEASURES, action="append")
+    parser.add_argument("--spans", type=int)
+    parser.add_argument("--batch", type=int, default=512, help="spans in a request")
+    parser.add_argument("--connections", type=int, default=4)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    for name in arguments.only or MEASURES:
+        MEASURES[name](name, arguments)

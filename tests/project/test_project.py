@@ -1,0 +1,77 @@
+"""What a newcomer runs first: the demo, the wheel, the compose file and the benchmark's generator."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+from benchmarks.workload import generate
+from spanjury_schemas.publish import verdict_event_schema
+from tests.conftest import skip_without
+from tests.support.grading import graded
+from tests.support.processes import Process
+from tests.support.spans import finished
+from tests.support.waiting import free_port, is_listening
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_demo_shows_each_of_the_example_agents_bugs(tmp_path):
+    port = free_port()
+    command = [sys.executable, ROOT / "examples/demo.py", "--port", str(port), "--home", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
+        shown = ""
+        while "Ctrl-C" not in shown and (line := demo.stdout.readline()):
+            shown += line
+        demo.terminate()
+        demo.communicate()
+
+    assert "103 runs in 40 conversations: 87 passed and 16 failed" in shown
+    for expected in ("KeyError", "payment gateway", "asked for escalate", "ContextLengthError", "OTEL_EXPORTER_OTLP"):
+        assert expected in shown
+    assert (demo.returncode, is_listening(port)) == (0, False)
+
+
+def test_the_wheel_runs_outside_the_checkout(tmp_path):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    # -S leaves out the editable install, so only the wheel and its dependencies can be imported.
+    path = f"PYTHONPATH={tmp_path / 'site'}{os.pathsep}{sysconfig.get_path('purelib')}"
+
+    with Process.up(tmp_path, program=("env", path, sys.executable, "-S", "-m", "spanjury")) as server:
+        server.client().send_runs(run := finished())
+        server.client().graded(run, verdict="pass")
+
+
+def test_the_compose_file_is_valid_and_publishes_on_loopback_only():
+    compose = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
+    if not shutil.which(compose[0]) or subprocess.run([*compose, "version"], capture_output=True).returncode:
+        skip_without("docker compose", "it checks docker-compose.yml")
+    secrets = {"SPANJURY_API_KEY": "key", "CLICKHOUSE_PASSWORD": "password"}
+
+    text = subprocess.check_output([*compose, "config", "--format", "json"], cwd=ROOT, env=os.environ | secrets)
+
+    services = json.loads(text)["services"]
+    assert set(services) == {"gateway", "worker", "api", "kafka", "clickhouse", "qdrant"}
+    assert {port["host_ip"] for each in services.values() for port in each.get("ports", [])} == {"127.0.0.1"}
+    assert (ROOT / services["api"]["build"]["dockerfile"]).is_file()
+
+
+def test_the_published_schema_is_current():
+    assert (ROOT / "schemas/json/verdict-event.schema.json").read_text() == verdict_event_schema(), "run `make schemas`"
+
+
+def test_the_benchmarks_totals_are_what_its_requests_hold():
+    workload = generate("chat", 1)
+
+    traces = graded(*workload.requests)
+
+    assert traces["span_count"].sum() == workload.totals["spans"]
+    assert traces["input_tokens"].sum() == workload.totals["input_tokens"]
+    assert dict(traces["verdict"].value_counts().iter_rows()) == {
+        each: workload.totals[each] for each in ("pass", "fail")
+    }
