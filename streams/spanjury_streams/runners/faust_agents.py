@@ -63,6 +63,8 @@ class _StageApp:
             broker_heartbeat_interval=1,
             broker_rebalance_timeout=20,
             broker_request_timeout=30,
+            # A group that forms while a broker is still starting gets no partitions until it looks again.
+            consumer_metadata_max_age_ms=5_000,
         )
         self._app.agent(self._app.topic(self._topic), name=self._stage.name)(self._agent)
         self._app.on_partitions_assigned.connect(self._assigned)
