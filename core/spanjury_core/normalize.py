@@ -202,7 +202,7 @@ def _stored(attributes: Attributes, spans: pl.DataFrame) -> list[pl.Series]:
     return [
         plain.pairs().alias("attributes"),
         plain.type_letters().alias("attribute_types"),
-        content.pairs().alias("content"),
+        content.pairs(cut_after='"role"').alias("content"),
         content.type_letters().alias("content_types"),
         metadata.pairs().list.eval(bounded).alias("metadata"),
     ]

@@ -71,7 +71,8 @@ SPANS = pl.Schema(
         "status_code": pl.Int32,
         "status_message": pl.String,
         **_ATTRIBUTES,
-        "content": PAIRS,
+        # Each value in pieces, to be joined. Prompts repeat their history, and a repeated piece is stored once.
+        "content": pl.List(pl.Struct({"key": pl.String, "value": TEXTS})),
         "content_types": pl.String,
         "events": pl.List(pl.Struct({"time": TIME, "name": pl.String, **_ATTRIBUTES})),
         "links": pl.List(pl.Struct({"trace_id": pl.String, "span_id": pl.String, **_ATTRIBUTES})),

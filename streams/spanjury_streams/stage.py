@@ -42,7 +42,7 @@ class Stage(ABC, Generic[Batch]):
     topic: ClassVar[Topic]
     structural: ClassVar[bool] = True
     """Whether its backlog may hold up intake."""
-    batch_weight: ClassVar[int] = 48 * 2**20
+    batch_weight: ClassVar[int] = 64 * 2**20
 
     def __init__(self, context: Context) -> None:
         self.context = context

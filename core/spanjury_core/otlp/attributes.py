@@ -29,9 +29,13 @@ _READERS: dict[str, Callable[[str], Any]] = {
 }
 
 
-def typed(pairs: Sequence[Mapping[str, str]], types: str) -> dict[str, Any]:
+def typed(pairs: Sequence[Mapping[str, Any]], types: str) -> dict[str, Any]:
     """Stored attributes with the types that they were sent with. Bytes stay base64."""
-    return {pair["key"]: _READERS[kind](pair["value"]) for pair, kind in zip(pairs, types, strict=True)}
+    return {pair["key"]: _READERS[kind](_whole(pair["value"])) for pair, kind in zip(pairs, types, strict=True)}
+
+
+def _whole(value: str | list[str]) -> str:
+    return value if isinstance(value, str) else "".join(value)
 
 
 def as_text(binary: pa.Array) -> pl.Series:
@@ -63,7 +67,7 @@ def plain_pairs(pairs: Iterable[Any]) -> dict[str, Any]:
 
 def _once_each(render: Callable[[bytes], bytes]) -> Callable[[pa.Array], pl.Series]:
     def render_all(values: pa.Array) -> pl.Series:
-        distinct = values.dictionary_encode()
+        distinct = values.drop_null().dictionary_encode()
         texts = pl.Series(map(render, distinct.dictionary.to_pylist()), dtype=pl.Binary)
         return texts.cast(pl.String).gather(pl.Series(distinct.indices))
 
@@ -71,11 +75,12 @@ def _once_each(render: Callable[[bytes], bytes]) -> Callable[[pa.Array], pl.Seri
 
 
 def _scalars(values: pa.Array) -> pl.Series:
-    return pl.Series(values).cast(pl.String)
+    return pl.Series(values).drop_nulls().cast(pl.String)
 
 
+# For each type of value: its letter, and what gives the texts of those that are present.
 _RENDERERS: dict[str, tuple[str, Callable[[pa.Array], pl.Series]]] = {
-    "text": ("s", as_text),
+    "text": ("s", lambda values: as_text(values).drop_nulls()),
     "integer": ("i", _scalars),
     "double": ("d", _scalars),
     "boolean": ("b", _scalars),
@@ -117,13 +122,14 @@ class Attributes:
         keys = pairs.field("key").dictionary_encode()
         values = pairs.field("value")
         types = np.full(len(pairs), ord("n"), np.uint8)
-        texts = pl.repeat("", len(pairs), dtype=pl.String, eager=True)
+        rendered, chosen = pl.Series([""]), np.zeros(len(pairs), np.int64)
         for name, (letter, render) in _RENDERERS.items():
             column = pc.struct_field(values, name)
             if column.null_count < len(column):
-                present = pl.Series(column.is_valid())
-                texts = render(column).zip_with(present, texts)
-                types[present.to_numpy()] = ord(letter)
+                rows = pl.Series(column.is_valid()).arg_true().to_numpy()
+                types[rows], chosen[rows] = ord(letter), len(rendered) + np.arange(len(rows))
+                rendered.append(render(column))
+        texts = rendered.rechunk().gather(chosen)
         owners = owners_of(lists)
         return cls(len(lists), owners, as_text(keys.dictionary), pl.Series(keys.indices).to_numpy(), texts, types)
 
@@ -158,8 +164,9 @@ class Attributes:
         """The same rows, owned by their owners' owners: an event's attributes as its span's."""
         return Attributes(count, new_owners[self.owners], self.keys, self.codes, self.texts, self.types)
 
-    def pairs(self) -> pl.Series:
-        rows = pl.DataFrame({"key": self.keys.gather(self.codes), "value": self.texts})
+    def pairs(self, cut_after: str | None = None) -> pl.Series:
+        values = self.texts.str.split(cut_after, inclusive=True) if cut_after else self.texts
+        rows = pl.DataFrame({"key": self.keys.gather(self.codes), "value": values})
         return nest(rows.to_struct(), self.owners, self.owner_count)
 
     def type_letters(self) -> pl.Series:

@@ -2,10 +2,10 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit, urlunsplit
 
 import clickhouse_connect
@@ -102,12 +102,13 @@ class Database:
     async def rows_by_key(self, table: str, schema: pl.Schema, keys: pl.DataFrame) -> pl.DataFrame:
         return await self.rows(table, schema, keyed_by(keys)) if len(keys) else schema.to_frame()
 
-    async def insert(self, table: str, rows: pl.DataFrame) -> None:
-        """Return once the rows are on disk."""
+    async def insert(self, table: str, rows: pl.DataFrame, repetitive: Sequence[str] = ()) -> None:
+        """Return once the rows are on disk. The texts in `repetitive` columns are sent once each."""
 
         def insert(client: Client) -> None:
+            packed = rows.cast({name: _as_dictionary(rows.schema[name]) for name in repetitive})
             # `insert_arrow` would copy the whole buffer once more, holding the GIL.
-            columns, buffer = arrow_buffer(rows.to_arrow())
+            columns, buffer = arrow_buffer(packed.to_arrow())
             client.raw_insert(table, columns, pa.BufferReader(buffer), fmt="Arrow")
 
         if len(rows):
@@ -137,3 +138,13 @@ class Database:
         self._threads.shutdown(cancel_futures=True)
         for client in self._clients:
             client.close()
+
+
+def _as_dictionary(kind: Any) -> Any:
+    match kind:
+        case pl.List():
+            return pl.List(_as_dictionary(kind.inner))
+        case pl.Struct():
+            return pl.Struct({field.name: _as_dictionary(field.dtype) for field in kind.fields})
+        case _:
+            return pl.Categorical(pl.Categories.random())

@@ -22,9 +22,10 @@ class Table:
     schema: pl.Schema
     subject: str
     """The column that, with the project, says whom a row is about."""
+    repetitive: tuple[str, ...] = ()
 
     async def write(self, db: Database, rows: pl.DataFrame) -> None:
-        await db.insert(self.name, rows.select(self.schema.names()))
+        await db.insert(self.name, rows.select(self.schema.names()), self.repetitive)
 
     async def read(self, db: Database, keys: pl.DataFrame, schema: pl.Schema | None = None) -> pl.DataFrame:
         return await db.rows_by_key(self.name, schema or self.schema, keys)
@@ -81,7 +82,7 @@ class Table:
 
 
 TRACE_IDS = Table("trace_ids", frames.TRACE_IDS, "trace_id")
-SPANS = Table("spans", frames.SPANS, "trace_id")
+SPANS = Table("spans", frames.SPANS, "trace_id", repetitive=("content", "resource", "scope"))
 TRACES = Table("traces", frames.TRACES, "trace_id")
 SCORES = Table("scores", frames.SCORES, "subject_id")
 TURNS = Table("turns", frames.TURNS, "conversation_id")

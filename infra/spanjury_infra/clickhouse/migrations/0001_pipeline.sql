@@ -63,7 +63,7 @@ CREATE TABLE IF NOT EXISTS spans (
     status_message String,
     attributes Map(LowCardinality(String), String) CODEC(ZSTD(1)),
     attribute_types String,
-    content Map(LowCardinality(String), String) CODEC(ZSTD(1)),
+    content Map(LowCardinality(String), Array(LowCardinality(String))) CODEC(ZSTD(1)),
     content_types String,
     events Array(Tuple(
         time DateTime64(9, 'UTC'), name String, attributes Map(String, String), attribute_types String
