@@ -21,7 +21,7 @@ services:
   gateway:
     <<: *spanjury
     command: [gateway, --host, 0.0.0.0]
-    ports: ["127.0.0.1:4318:4318"]
+    ports: ["127.0.0.1:4317:4317", "127.0.0.1:4318:4318"]
 
   worker:
     <<: *spanjury

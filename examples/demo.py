@@ -27,6 +27,7 @@ def start(home, key, port):
     """The server, and the lines that it prints once it is ready."""
     settings = {name: value for name, value in os.environ.items() if not name.startswith("SPANJURY_")}
     command = [sys.executable, "-m", "spanjury", "up", "--data-dir", home / "data", "--port", str(port)]
+    command += ["--grpc-port", "4317" if port == 4318 else "0"]
     server = subprocess.Popen(command, env=settings | {"SPANJURY_API_KEY": key}, stdout=subprocess.PIPE, text=True)
     banner = []
     for line in server.stdout:

@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 from uuid import uuid4
@@ -22,10 +23,15 @@ def skip_without(tool, purpose):
     pytest.skip(message)
 
 
+def need(tool, purpose):
+    if not shutil.which(tool):
+        skip_without(tool, purpose)
+
+
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
-    if tool := kafka.missing_tool():
-        skip_without(tool, "the tests on Kafka need Java 17 or later and Maven")
+    need("java", "it runs Kafka")
+    need("mvn", "it fetches Kafka")
     broker = kafka.Broker(tmp_path_factory.mktemp("kafka"))
     broker.start()
     yield broker

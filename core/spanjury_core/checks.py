@@ -74,7 +74,7 @@ def _tool_success(_: ToolSuccess) -> Check:
         applies=calls > 0,
         failed=failures > 0,
         fail_reason=pl.format("{} failed: {}{}", fault.field("name"), fault.field("error"), others.fill_null("")),
-        pass_reason=pl.format("Every tool call succeeded ({} in all).", calls),
+        pass_reason=pl.format("No tool call failed ({} in all).", calls),
         span_id=fault.field("span_id"),
     )
 
@@ -108,7 +108,7 @@ def _latency(evaluator: Latency) -> Check:
         failed=took > budget,
         fail_reason=pl.format(f"The run took {{}} ms, over its budget of {budget:.12g} ms.", shown),
         pass_reason=pl.format(f"The run took {{}} ms, within its budget of {budget:.12g} ms.", shown),
-        skip_reason=pl.when(took <= budget).then(_unfinished),
+        skip_reason=pl.when(took == 0).then(pl.lit("The spans have no times.")).when(took <= budget).then(_unfinished),
         value=took,
     )
 

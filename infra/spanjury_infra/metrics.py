@@ -5,6 +5,7 @@ from prometheus_client import Counter, Gauge, Histogram
 SPANS_ACCEPTED = Counter("spanjury_spans_accepted", "Spans that the log holds and the gateway acknowledged")
 SPANS_REJECTED = Counter("spanjury_spans_rejected", "Spans refused by partial success")
 OTLP_REQUESTS = Counter("spanjury_otlp_requests", "Export requests, by the status of the answer", ["status"])
+INPUT_REFUSED = Counter("spanjury_input_refused", "Messages on the input topics that are not OTLP")
 
 STAGE_RECORDS = Counter("spanjury_stage_records", "Records that a stage has processed", ["stage"])
 STAGE_SECONDS = Histogram("spanjury_stage_batch_seconds", "Time that a stage takes over a batch", ["stage"])

@@ -3,7 +3,8 @@
 from datetime import datetime
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+import polars as pl
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
 
 from spanjury_schemas.words import Env, Scope
 
@@ -19,6 +20,14 @@ class Entity(BaseModel):
 
     id: Slug
     version: int = Field(0, description="Counts the changes to it. Set by the server.")
+
+
+class Installation(Entity):
+    """Ties tables to the log that they were filled from."""
+
+    collection = "installation"
+
+    token: str
 
 
 class Project(Entity):
@@ -104,8 +113,51 @@ DEFAULT_EVALUATORS = (
     RequiredTools(id="required_tools"),
 )
 
+PerMillion = Annotated[float, Field(ge=0, le=1e6, description="US dollars for a million tokens.")]
+
+
+class Price(Entity):
+    """What a project pays for a model, in place of its list price."""
+
+    collection = "prices"
+
+    model: Name = Field(description="The model's name, in any letter case. `*` stands for any text.")
+    input: PerMillion
+    output: PerMillion
+    cache_read: PerMillion | None = Field(None, description="Null means the price of input.")
+    cache_write: PerMillion | None = Field(None, description="Null means the price of input.")
+    reasoning: PerMillion | None = Field(None, description="Null means the price of output.")
+
+
+def _usable(pattern: str) -> str:
+    try:
+        matches_nothing = pl.Series([""]).str.contains(pattern).item()
+    except pl.exceptions.PolarsError as error:
+        raise ValueError(str(error).partition("\n\n")[0]) from error
+    if matches_nothing:
+        raise ValueError("the pattern matches the empty text")
+    return pattern
+
+
+Patterns = Annotated[tuple[Annotated[Name, AfterValidator(_usable)], ...], Field(max_length=50)]
+
+
+class Privacy(Entity):
+    """What is removed from a project's spans before anything is stored, besides credentials."""
+
+    collection = "privacy"
+
+    id: Literal["privacy"] = "privacy"
+    patterns: Patterns = Field((), description="Regular expressions for text to mask.")
+    keys: Patterns = Field((), description="Regular expressions for the names of attributes to mask.")
+    drop_content: bool = Field(False, description="Drops messages, tool arguments and results.")
+
+
 ENTITY_TYPES: dict[str, Any] = {
+    Installation.collection: Installation,
     Project.collection: Project,
     ApiKey.collection: ApiKey,
+    Price.collection: Price,
+    Privacy.collection: Privacy,
     Evaluator.collection: AnyEvaluator,
 }

@@ -12,12 +12,26 @@ class Env(StrEnum):
 
 class SpanKind(StrEnum):
     AGENT = "AGENT"
-    CHAIN = "CHAIN"
+    DELEGATE = "DELEGATE"
     GENERATION = "GENERATION"
-    EMBEDDING = "EMBEDDING"
-    RETRIEVER = "RETRIEVER"
     TOOL = "TOOL"
+    SKILL = "SKILL"
+    THINKING = "THINKING"
+    RETRIEVER = "RETRIEVER"
+    EMBEDDING = "EMBEDDING"
+    GUARDRAIL = "GUARDRAIL"
+    CHAIN = "CHAIN"
+    EVALUATION = "EVALUATION"
+    HTTP = "HTTP"
+    DATABASE = "DATABASE"
+    FUNCTION = "FUNCTION"
+    LOG = "LOG"
     SPAN = "SPAN"
+
+
+RUN_KINDS = [SpanKind.AGENT, SpanKind.CHAIN]
+# A trace of nothing else has nothing to do with AI.
+PLAIN_KINDS = [SpanKind.HTTP, SpanKind.DATABASE, SpanKind.FUNCTION, SpanKind.LOG, SpanKind.SPAN]
 
 
 class Purpose(StrEnum):
@@ -68,3 +82,13 @@ class Scope(StrEnum):
     CI = "ci"
     READ = "read"
     ADMIN = "admin"
+
+
+class ExportRows(StrEnum):
+    TRACES = "traces"
+    SPANS = "spans"
+
+
+class ExportFormat(StrEnum):
+    JSONL = "jsonl"
+    PARQUET = "parquet"

@@ -11,12 +11,14 @@ from spanjury.access.api import router as access
 from spanjury.conversations.api import router as conversations
 from spanjury.errors import Conflict, Refusal, explain
 from spanjury.evaluators.api import router as evaluators
-from spanjury.gateway.api import router as gateway
+from spanjury.gateway.http import router as gateway
 from spanjury.pipeline.api import probes
 from spanjury.pipeline.api import router as pipeline
+from spanjury.project_settings.api import router as project_settings
 from spanjury.runtime import Roles, Runtime
 from spanjury.stats.api import router as stats
 from spanjury.traces.api import router as traces
+from spanjury.transfer.api import router as transfer
 from spanjury.verdicts.api import router as verdicts
 from spanjury_infra.control import VersionConflict
 from spanjury_infra.errors import Unavailable
@@ -43,7 +45,17 @@ def create_app(runtime: Runtime, roles: Roles) -> FastAPI:
     app.include_router(probes)
     if roles.api:
         api = APIRouter(prefix="/api/v1", max_body_size=MAX_API_BODY_BYTES)
-        for router in (traces, conversations, stats, evaluators, verdicts, access, pipeline):
+        for router in (
+            traces,
+            conversations,
+            stats,
+            evaluators,
+            verdicts,
+            transfer,
+            project_settings,
+            access,
+            pipeline,
+        ):
             api.include_router(router)
         app.include_router(api)
 

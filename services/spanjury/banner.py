@@ -6,17 +6,18 @@ from rich.markup import escape
 from spanjury.runtime import Roles
 
 
-def print_banner(url: str, roles: Roles, made_key: str | None) -> None:
+def print_banner(url: str, grpc_url: str | None, roles: Roles, made_key: str | None) -> None:
     lines = [f"[bold]Spanjury is ready[/] at {escape(url)}"]
     if made_key:
         lines += ["", "Your admin key is shown only this once:", f"  export SPANJURY_API_KEY={made_key}"]
-    if roles.gateway:
+    if grpc_url:
         lines += [
             "",
             "Point your agent's OpenTelemetry exporter here:",
-            f"  export OTEL_EXPORTER_OTLP_TRACES_ENDPOINT={escape(url)}/v1/traces",
-            "  export OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/protobuf",
-            '  export OTEL_EXPORTER_OTLP_TRACES_HEADERS="Authorization=Bearer%20$SPANJURY_API_KEY"',
+            f"  export OTEL_EXPORTER_OTLP_ENDPOINT={escape(url)}",
+            "  export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf",
+            '  export OTEL_EXPORTER_OTLP_HEADERS="Authorization=Bearer%20$SPANJURY_API_KEY"',
+            f"An exporter that speaks gRPC takes {escape(grpc_url)} and the protocol grpc.",
         ]
     if roles.api:
         lines += ["", "Watch verdicts as they land:", f"  spanjury tail --url {escape(url)}"]

@@ -1,14 +1,18 @@
 """The `spanjury` command. Each command imports what it needs, so that help and `tail` start at once."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from spanjury_schemas.words import Env, SubjectType, Verdict
+from spanjury_schemas.words import Env, ExportFormat, ExportRows, SubjectType, Verdict
 
 if TYPE_CHECKING:
+    import httpx
+
     from spanjury.server import Launch
 
 app = typer.Typer(
@@ -20,6 +24,7 @@ app = typer.Typer(
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The HTTP port.")]
+GrpcPort = Annotated[int, typer.Option(min=0, max=65535, help="The port for OTLP over gRPC. 0 picks a free one.")]
 NewAdminKey = Annotated[bool, typer.Option("--new-admin-key", help="Make and show a key, if yours is lost.")]
 Url = Annotated[str, typer.Option(envvar="SPANJURY_URL", help="The server.")]
 Key = Annotated[str, typer.Option(envvar="SPANJURY_API_KEY", help="A key of the project.")]
@@ -33,23 +38,23 @@ def up(
     data_dir: Annotated[Path, typer.Option(help="Where the log and the tables are kept.")] = Path("spanjury-data"),
     host: Host = LOOPBACK,
     port: Port = 4318,
-    grpc_port: Annotated[int, typer.Option(hidden=True)] = 4317,
+    grpc_port: GrpcPort = 4317,
     new_admin_key: NewAdminKey = False,
 ) -> None:
     """Run everything in one process."""
     from spanjury.runtime import EVERYTHING
     from spanjury.server import Launch
 
-    _serve(Launch(EVERYTHING, host, port, data_dir, new_admin_key))
+    _serve(Launch(EVERYTHING, host, port, grpc_port, data_dir, new_admin_key))
 
 
 @app.command()
-def gateway(host: Host = LOOPBACK, port: Port = 4318) -> None:
+def gateway(host: Host = LOOPBACK, port: Port = 4318, grpc_port: GrpcPort = 4317) -> None:
     """Take OTLP and append it to Kafka."""
     from spanjury.runtime import Roles
     from spanjury.server import Launch
 
-    _serve(Launch(Roles(gateway=True), host, port))
+    _serve(Launch(Roles(gateway=True), host, port, grpc_port))
 
 
 @app.command()
@@ -73,7 +78,7 @@ def api(host: Host = LOOPBACK, port: Port = 8000, new_admin_key: NewAdminKey = F
     from spanjury.runtime import Roles
     from spanjury.server import Launch
 
-    _serve(Launch(Roles(api=True), host, port, None, new_admin_key))
+    _serve(Launch(Roles(api=True), host, port, new_admin_key=new_admin_key))
 
 
 @app.command()
@@ -92,9 +97,56 @@ def tail(
 
     filters = {"verdict": verdict, "agent": agent, "env": env, "subject_type": subject_type}
     given = {name: str(value) for name, value in filters.items() if value}
+    with _connected(url, key) as http:
+        tail.tail(http, given | {"start": "earliest" if earliest else "now"}, as_json=as_json)
+
+
+@app.command("import")
+def import_(
+    paths: Annotated[list[Path], typer.Argument(exists=True, help="Files of OTLP, or folders of them.")],
+    key: Key,
+    url: Url = LOCAL_URL,
+) -> None:
+    """Send files of OTLP: protobuf, JSON or JSON Lines, plain or with gzip or zstd."""
+    from spanjury.transfer.importing import import_files
+
+    with _connected(url, key) as http:
+        print(import_files(http, paths))
+
+
+@app.command()
+def export(
+    file: Annotated[Path, typer.Argument(help="NAME.jsonl, NAME.parquet, or - for JSON Lines on standard output.")],
+    key: Key,
+    url: Url = LOCAL_URL,
+    rows: Annotated[ExportRows, typer.Option(help="A row for each trace, or for each span.")] = ExportRows.TRACES,
+    where: Annotated[list[str] | None, typer.Option(help="A filter, such as verdict=fail. May be repeated.")] = None,
+) -> None:
+    """Save traces with their scores, or their spans."""
+    from spanjury.transfer.exporting import export_to
+
+    formats = {"": ExportFormat.JSONL, ".ndjson": ExportFormat.JSONL} | {f".{each}": each for each in ExportFormat}
+    if not (file_format := formats.get(file.suffix.lower())):
+        _fail(f"Cannot write {file.suffix}. Name the file .jsonl or .parquet.")
+    filters = [(name, value) for name, _, value in (each.partition("=") for each in where or ())]
+    with _connected(url, key) as http:
+        export_to(http, file, [("rows", rows), ("format", file_format), *filters])
+
+
+@contextmanager
+def _connected(url: str, key: str) -> "Iterator[httpx.Client]":
+    import httpx
+
+    from spanjury.client import CommandError, connect
+
     try:
-        tail.tail(url, key, given | {"start": "earliest" if earliest else "now"}, as_json=as_json)
-    except tail.TailError as error:
+        with connect(url, key) as http:
+            yield http
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        _fail(f"Cannot reach {url}: {error}")
+    except BrokenPipeError:
+        raise
+    except (CommandError, OSError) as error:
         _fail(str(error))
 
 
@@ -115,7 +167,11 @@ def _serve(launch: "Launch") -> None:
     try:
         uvloop.run(serve(settings, launch))
     except* SetupError as errors:
-        _fail(str(errors.exceptions[0]))
+        _fail(str(_first(errors)))
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def _fail(message: str) -> NoReturn:

@@ -22,9 +22,5 @@ async def _caller(
     return await authenticate((await runtime_of(request)).control, credentials.credentials if credentials else None)
 
 
-async def caller_of(request: Request) -> Principal:
-    return await _caller(request, await _BEARER(request))
-
-
 Running = Annotated[Runtime, Depends(runtime_of)]
 Caller = Annotated[Principal, Depends(_caller)]

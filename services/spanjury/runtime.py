@@ -17,6 +17,7 @@ from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.migrate import migrate
 from spanjury_infra.control import Control
 from spanjury_infra.errors import SetupError, Unavailable
+from spanjury_infra.installation import bind_tables
 from spanjury_infra.log.base import Log
 from spanjury_infra.log.kafka import KafkaCluster, KafkaLog
 from spanjury_infra.log.sqlite import SqliteLog
@@ -85,6 +86,8 @@ async def open_runtime(settings: Settings, roles: Roles, data_dir: Path | None) 
         control, progress = Control(log), Progress(log, stages, settings.stuck_after)
         in_background(control.follow())
         await _once_reachable(control.sync)
+        if db:
+            await _once_reachable(lambda: bind_tables(db, control))
         await progress.refresh()
         in_background(progress.watch())
         if db and roles.stages:

@@ -1,12 +1,13 @@
 """Runs a process until it is told to stop."""
 
+import asyncio
 import gc
 import logging
 import signal
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,8 +17,11 @@ from spanjury.access.principal import holder
 from spanjury.access.service import ensure_first_project, recover_admin_key
 from spanjury.app import create_app
 from spanjury.banner import print_banner
+from spanjury.gateway.grpc_server import serving_grpc
+from spanjury.gateway.topics import read_topics
 from spanjury.runtime import Roles, Runtime, open_runtime
 from spanjury.settings import Settings
+from spanjury_core.otlp.exports import Signal
 from spanjury_infra.errors import SetupError
 
 logger = logging.getLogger(__name__)
@@ -28,6 +32,7 @@ class Launch:
     roles: Roles
     host: str
     port: int
+    grpc_port: int = 0
     data_dir: Path | None = None
     new_admin_key: bool = False
 
@@ -43,11 +48,18 @@ class _Server(uvicorn.Server):
 
 async def serve(settings: Settings, launch: Launch) -> None:
     with _listener(launch.host, launch.port) as listener:
-        shown_host = "localhost" if launch.host in ("0.0.0.0", "::") else launch.host
-        url = f"http://{f'[{shown_host}]' if ':' in shown_host else shown_host}:{listener.getsockname()[1]}"
+        shown_host = "localhost" if launch.host in ("0.0.0.0", "::") else _bracketed(launch.host)
+        url = f"http://{shown_host}:{listener.getsockname()[1]}"
         settings = settings.model_copy(update={"public_url": settings.public_url or url})
-        async with open_runtime(settings, launch.roles, launch.data_dir) as runtime:
+        async with open_runtime(settings, launch.roles, launch.data_dir) as runtime, AsyncExitStack() as inputs:
             made_key = await _admin_key(runtime, settings, launch)
+            grpc_url = None
+            if launch.roles.gateway:
+                grpc_port = await inputs.enter_async_context(
+                    serving_grpc(runtime, _bracketed(launch.host), launch.grpc_port)
+                )
+                grpc_url = f"http://{shown_host}:{grpc_port}"
+                await _read_input_topics(runtime, settings, inputs)
             config = uvicorn.Config(
                 create_app(runtime, launch.roles),
                 log_config=None,
@@ -58,8 +70,25 @@ async def serve(settings: Settings, launch: Launch) -> None:
                 timeout_graceful_shutdown=5,
             )
             _tune_interpreter()
-            print_banner(url, launch.roles, made_key)
+            print_banner(url, grpc_url, launch.roles, made_key)
             await _Server(config).serve([listener])
+
+
+def _bracketed(host: str) -> str:
+    return f"[{host}]" if ":" in host else host
+
+
+async def _read_input_topics(runtime: Runtime, settings: Settings, inputs: AsyncExitStack) -> None:
+    named = {settings.input_traces_topic: Signal.TRACES, settings.input_logs_topic: Signal.LOGS}
+    if not (topics := {topic: signal for topic, signal in named.items() if topic}):
+        return
+    if not (servers := settings.input_kafka or settings.kafka) or not settings.input_key:
+        raise SetupError("An input topic needs SPANJURY_INPUT_KEY, and SPANJURY_INPUT_KAFKA or SPANJURY_KAFKA.")
+    reading = read_topics(
+        runtime, servers, f"{settings.topic_prefix}.input", topics, settings.input_key.get_secret_value()
+    )
+    tasks = await inputs.enter_async_context(asyncio.TaskGroup())
+    inputs.callback(tasks.create_task(reading).cancel)
 
 
 def _tune_interpreter() -> None:

@@ -17,6 +17,11 @@ class Settings(BaseSettings):
     partitions: int = Field(6, ge=1, le=1000)
     clickhouse: Annotated[str, StringConstraints(pattern="^https?://")] | None = Field(None, repr=False)
 
+    input_kafka: str | None = None
+    input_traces_topic: str | None = None
+    input_logs_topic: str | None = None
+    input_key: SecretStr | None = None
+
     orphan_timeout: float = Field(300, gt=0, le=86_400)
     stuck_after: float = Field(60, gt=0)
     max_backlog: ByteSize = ByteSize(2 * 2**30)

@@ -2,11 +2,13 @@
 
 import logging
 import time
+from collections import defaultdict, deque
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from datetime import UTC, datetime
 
 from spanjury_infra import metrics
+from spanjury_infra.errors import Unavailable
 from spanjury_infra.log.base import Log, Record
 from spanjury_schemas.events import DeadLetter
 from spanjury_schemas.topics import Topic
@@ -14,7 +16,20 @@ from spanjury_schemas.topics import Topic
 logger = logging.getLogger(__name__)
 
 
+# A bug that fails every trace should show as a stuck stage, and not empty the log into dead letters.
+_PER_MINUTE = 100
+
+_recent: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_PER_MINUTE))
+
+
+class TooManyDeadLetters(Unavailable):
+    pass
+
+
 async def set_aside(log: Log, stage: str, record: Record, error: BaseException) -> None:
+    recent = _recent[stage]
+    if len(recent) == _PER_MINUTE and recent[0] > time.monotonic() - 60:
+        raise TooManyDeadLetters(f"{_PER_MINUTE} traces were set aside within a minute. The next raised {error!r}.")
     letter = DeadLetter(
         project=record.headers.get("project"),
         trace_id=record.headers.get("trace"),
@@ -29,6 +44,7 @@ async def set_aside(log: Log, stage: str, record: Record, error: BaseException) 
     )
     headers = {"project": letter.project or ""}
     await log.append([Record(Topic.DEAD_LETTERS, 0, letter.model_dump_json().encode(), headers)])
+    recent.append(time.monotonic())
     metrics.DEAD_LETTERS.labels(stage).inc()
     logger.error("%s set trace %s aside as a dead letter.", stage, letter.trace_id, exc_info=error)
 

@@ -1,14 +1,17 @@
-"""The one way in: check a request, split it by trace and append it to the log."""
+"""The one way in: check a request, split it by trace, mask it and append it to the log."""
 
 import asyncio
 from collections import Counter
 from dataclasses import dataclass
 
+from spanjury_core.masking import masked
+from spanjury_core.otlp.exports import Export, Signal
 from spanjury_core.otlp.requests import split
 from spanjury_infra import metrics
 from spanjury_infra.control import Control
 from spanjury_infra.errors import Unavailable
 from spanjury_infra.log.base import Log, Record
+from spanjury_schemas.entities import Privacy
 from spanjury_schemas.topics import Topic, partition_of
 from spanjury_schemas.words import Cause, Env
 from spanjury_streams.progress import Progress
@@ -41,21 +44,27 @@ class Intake:
                 f"The pipeline is {backlog:,} bytes behind, and SPANJURY_MAX_BACKLOG is {self._max_backlog_bytes:,}."
             )
 
-    async def accept(self, body: bytes, project: str, env: Env | None, cause: Cause = Cause.LIVE) -> Receipt:
-        """Return once the log holds the valid spans. Raises `InvalidRequest` or `Unavailable`."""
+    async def accept(self, export: Export, project: str, env: Env | None, cause: Cause = Cause.LIVE) -> Receipt:
+        """Return once the log holds the valid spans, masked. Raises `InvalidRequest` or `Unavailable`."""
         self.admit()
         origin = Origin(project, env, cause, self._control.position)
-        if len(body) < _INLINE_BYTES:
-            records, receipt = self._records(body, origin)
+        privacy = self._control.get(Privacy, project, "privacy") or Privacy()
+        if len(export.body) < _INLINE_BYTES:
+            records, receipt = self._records(export, origin, privacy)
         else:
-            records, receipt = await asyncio.to_thread(self._records, body, origin)
+            records, receipt = await asyncio.to_thread(self._records, export, origin, privacy)
         await self._log.append(records)
-        metrics.SPANS_ACCEPTED.inc(receipt.accepted)
-        metrics.SPANS_REJECTED.inc(receipt.rejected.total())
+        if export.signal is Signal.TRACES:
+            metrics.SPANS_ACCEPTED.inc(receipt.accepted)
+            metrics.SPANS_REJECTED.inc(receipt.rejected.total())
         return receipt
 
-    def _records(self, body: bytes, origin: Origin) -> tuple[list[Record], Receipt]:
+    def _records(self, export: Export, origin: Origin, privacy: Privacy) -> tuple[list[Record], Receipt]:
+        body, unreadable = export.as_spans()
         partitions = self._log.partitions(Topic.SPANS)
         parts = split(body, lambda trace_id: partition_of(trace_id, partitions))
-        records = [pack(Topic.SPANS, *piece, origin.headers()) for piece in parts.pieces]
-        return records, Receipt(sum(piece.span_count for piece in parts.pieces), parts.rejected)
+        records = [
+            pack(Topic.SPANS, piece.key, masked(piece.body, privacy), piece.span_count, origin.headers())
+            for piece in parts.pieces
+        ]
+        return records, Receipt(sum(piece.span_count for piece in parts.pieces), parts.rejected + unreadable)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,6 +41,10 @@ class Progress:
         if troubled:
             self._troubled_since[stage] = since
 
+    def is_stuck(self, name: str) -> bool:
+        """Whether something that reports here has been in trouble for too long."""
+        return time.monotonic() - self._troubled_since.get(name, math.inf) > self._stuck_after_s
+
     async def watch(self) -> NoReturn:
         while True:
             await asyncio.sleep(_POLL_S)
@@ -62,7 +67,7 @@ class Progress:
         now = time.monotonic()
         heads = [(partition, offsets.start) for partition, offsets in backlog.offsets.items() if offsets]
         waiting = self._waiting[stage] = {head: self._waiting[stage].get(head, now) for head in heads}
-        stuck = now - min([self._troubled_since.get(stage, now), *waiting.values()]) > self._stuck_after_s
+        stuck = self.is_stuck(stage) or now - min(waiting.values(), default=now) > self._stuck_after_s
         metrics.STAGE_LAG_RECORDS.labels(stage).set(backlog.records)
         metrics.STAGE_LAG_BYTES.labels(stage).set(backlog.bytes)
         metrics.STAGE_STUCK.labels(stage).set(stuck)

@@ -173,3 +173,54 @@ def test_sampling_is_deterministic_and_a_higher_rate_keeps_a_lower_ones_traces()
 
     assert len(sampled(0.25, roots)) == pytest.approx(500, abs=60)
     assert sampled(0.25, roots) == sampled(0.25, roots[::-1]) < sampled(0.5, roots)
+
+
+def test_a_cancelled_step_excuses_nothing_else():
+    run = finished()
+    run.span("GET", error="", raises="asyncio.CancelledError")
+
+    assert outcome(run, RequiredTools(id="it", tools=["verify"]))[0] is False
+
+
+def test_a_tool_that_was_aborted_for_taking_too_long_has_failed():
+    run = finished()
+    run.tool("find", error="The operation was aborted due to timeout", raises="AbortError")
+
+    assert outcome(run, ToolSuccess(id="it"))[0] is False
+
+
+def test_a_sub_agents_own_model_call_is_no_recovery_from_its_crash():
+    run = Run()
+    helper = run.agent("helper", error="it broke", took=100)
+    run.chat(parent=helper, start_time_unix_nano=run.began + 1, end_time_unix_nano=run.began + 2)
+    run.root()
+    assert outcome(run, RunOutcome(id="it"))[0] is False
+
+    run.chat()
+    assert outcome(run, RunOutcome(id="it"))[0] is True
+
+
+def test_a_call_id_that_is_used_again_is_another_request():
+    run = Run()
+    for _ in range(3):
+        run.chat(reply=asking("find"))
+    run.tool("find", {"gen_ai.tool.call.id": "call-0"})
+    run.root()
+
+    assert outcome(run, ToolConsistency(id="it"))[1].endswith("(2 of 3 requested calls).")
+
+
+def test_where_only_model_calls_are_traced_no_tool_span_is_missed():
+    run = Run()
+    run.chat(reply=asking("find"))
+    run.span("POST /chat", span_id=run.root_id, parent=b"")
+
+    assert trace_of(run)["verdict"] == "pass"
+
+
+def test_a_root_with_no_times_does_not_make_a_run_fast():
+    run = Run()
+    run.chat(took=30_000)
+    run.root(start_time_unix_nano=0)
+
+    assert outcome(run, Latency(id="it", budget_ms=8000))[0] is False

@@ -76,10 +76,10 @@ def test_messages_may_be_structured_values():
 
 
 @pytest.mark.parametrize("odd", [[1, None], [{"parts": 3}], [{"role": "user", "parts": [{"type": "text"}, 7]}]])
-def test_messages_of_the_wrong_shape_give_no_text(odd):
+def test_messages_of_the_wrong_shape_give_no_question(odd):
     row = only_span(Run().chat(dict.fromkeys(["gen_ai.input.messages", "gen_ai.output.messages"], json.dumps(odd))))
 
-    assert (row["user_text"], row["answer_text"], row["input_tokens"]) == (None, None, 100)
+    assert (row["user_text"], row["requested_tools"], row["input_tokens"]) == (None, [], 100)
 
 
 def test_an_exception_with_no_status_is_an_error_unless_the_span_went_on_to_a_result():
@@ -87,3 +87,48 @@ def test_an_exception_with_no_status_is_an_error_unless_the_span_went_on_to_a_re
     handled = Run().tool("lookup", {"gen_ai.tool.call.result": "found"}, raises="TimeoutError")
 
     assert (only_span(unhandled)["failed"], only_span(handled)["failed"]) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "kind"),
+    [
+        ({"tracely.observation.type": "reasoning"}, "THINKING"),
+        ({"tracely.observation.type": "Skill"}, "SKILL"),
+        ({"langfuse.observation.type": "guardrail"}, "GUARDRAIL"),
+        ({"openinference.span.kind": "RERANKER"}, "RETRIEVER"),
+        ({"ai.operationId": "ai.embed.doEmbed"}, "EMBEDDING"),
+        ({"gen_ai.evaluation.name": "relevance"}, "EVALUATION"),
+        ({"db.system.name": "postgresql", "code.function.name": "load"}, "DATABASE"),
+        ({"http.request.method": "GET"}, "HTTP"),
+        ({"http.request.method": "POST", "gen_ai.request.model": "gpt-4o"}, "GENERATION"),
+        ({"code.function.name": "load"}, "FUNCTION"),
+        ({"logfire.span_type": "log"}, "LOG"),
+        ({"openinference.span.kind": "SOMETHING_NEW"}, "SPAN"),
+    ],
+)
+def test_kinds(attributes, kind):
+    assert only_span(Run().span("step", attributes))["kind"] == kind
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"prompt_tokens": 100, "completion_tokens": 30, "prompt_tokens_details": {"cached_tokens": 40}},
+        {"input": 60, "output": 20, "input_cached_tokens": 40, "output_reasoning_tokens": 10},
+        {"input": 100, "output": 30, "input_cache_read": 40, "total": 130},
+        {"input_tokens": 60, "output_tokens": 30, "cache_read_input_tokens": 40, "total_tokens": 130},
+    ],
+)
+def test_tokens_read_alike_whether_the_sender_included_cached_ones_or_not(usage):
+    row = only_span(Run().chat({"langfuse.observation.usage_details": json.dumps(usage)}, tokens=None))
+
+    assert (row["input_tokens"], row["output_tokens"], row["cache_read_tokens"]) == (100, 30, 40)
+
+
+@pytest.mark.parametrize(("sent", "cost"), [(0.25, 0.25), (0, None)])
+def test_a_senders_cost_counts_for_a_model_with_no_price_unless_it_is_zero(sent, cost):
+    assert only_span(Run().chat({"gen_ai.usage.cost": sent}, model="our-own"))["cost_usd"] == cost
+
+
+def test_half_of_the_usage_gives_no_cost():
+    assert only_span(Run().chat(tokens=(100,)))["cost_usd"] is None

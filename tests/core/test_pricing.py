@@ -5,14 +5,20 @@ import pytest
 from genai_prices import Usage, calc_price
 from genai_prices.data_snapshot import get_snapshot
 
-from spanjury_core.pricing import costs
+from spanjury_core.reading.pricing import costs
 from spanjury_schemas.frames import TIME, TOKENS
 
 WHEN = datetime(2026, 12, 1, 12, tzinfo=UTC)
 
 
 def cost_of(provider, model, *tokens):
-    row = {"provider": provider, "model": model, "started_at": WHEN, **dict(zip(TOKENS, tokens, strict=True))}
+    row = {
+        "kind": "GENERATION",
+        "provider": provider,
+        "model": model,
+        "started_at": WHEN,
+        **dict(zip(TOKENS, tokens, strict=True)),
+    }
     types = {"provider": pl.String, "started_at": TIME, **dict.fromkeys(TOKENS, pl.Int64)}
     return costs(pl.DataFrame([row], schema_overrides=types)).item()
 

@@ -1,7 +1,8 @@
 import pytest
 
-from tests.support.grading import trace_of
-from tests.support.spans import MS, REMOTE_PARENT, Run, content, finished, said
+from spanjury_core.summary.traces import TOOL_LIST_BYTES
+from tests.support.grading import graded, trace_of
+from tests.support.spans import MS, REMOTE_PARENT, Run, content, finished, request, said
 
 
 def fields(trace, *names):
@@ -52,23 +53,6 @@ def test_with_no_agent_name_the_service_is_the_agent(service, agent):
     assert trace_of(run, {"service.name": service})["agent"] == agent
 
 
-@pytest.mark.parametrize(("outer", "inner"), [((100, 10), (100, 10)), (None, (100, 10)), ((100, 10), None)])
-def test_a_call_that_two_nested_spans_describe_counts_once(outer, inner):
-    run = Run()
-    run.chat(tokens=inner, parent=run.span("POST", parent=run.chat(tokens=outer)))
-    run.root({"gen_ai.usage.input_tokens": 100})
-
-    assert fields(trace_of(run), "llm_calls", "input_tokens") == (1, 100)
-
-
-def test_a_call_made_by_a_tool_inside_a_model_span_counts_too():
-    run = Run()
-    run.chat(parent=run.tool("search", parent=run.chat()))
-    run.root()
-
-    assert fields(trace_of(run), "llm_calls", "input_tokens") == (2, 200)
-
-
 def test_a_repeated_span_counts_once_and_the_fuller_copy_wins():
     run = Run()
     first = run.tool("find")
@@ -116,3 +100,35 @@ def test_a_deep_chain_is_walked():
     run.root()
 
     assert fields(trace_of(run), "llm_calls", "looks_whole") == (1, True)
+
+
+def test_ids_count_from_whichever_span_carries_them_and_a_tenant_is_its_own_agent():
+    run = Run()
+    run.chat({"device.id": "d-1", "tracely.turn.index": 2, "metadata": '{"user_id": "u-1", "thread_id": "t-1"}'})
+    run.tool("find", {"tracely.tenant.id": "acme"})
+    run.root({"metadata": '{"plan": "pro", "seats": 3, "langgraph_step": 1}'})
+
+    trace = trace_of(run, {"git.commit.sha": "abc123"})
+
+    assert fields(trace, "agent", "tenant", "release") == ("acme", "acme", "abc123")
+    assert fields(trace, "conversation_id", "turn", "user_id", "device_id") == ("t-1", 2, "u-1", "d-1")
+    assert trace["metadata"] == [{"key": "plan", "value": "pro"}, {"key": "seats", "value": "3"}]
+
+
+def test_a_summary_stays_small_whatever_the_names():
+    run = Run()
+    for number in range(5000):
+        run.tool(f"{number:01000}", error="no")
+    run.root()
+
+    trace = trace_of(run)
+
+    assert (trace["span_count"], trace["verdict"]) == (5001, "fail")
+    assert sum(map(len, trace["tools"])) < TOOL_LIST_BYTES
+
+
+def test_copies_that_differ_only_in_their_resource_give_one_result_in_any_order():
+    spans = finished().spans
+    copies = [request(*spans), request(*spans, resource={"service.name": "shop", "env": "dev"})]
+
+    assert [graded(*each)["env"].item() for each in (copies, copies[::-1])] == ["dev", "dev"]

@@ -9,8 +9,9 @@ from tests.support.spans import finished
 
 SECRET = "s3cret"
 OPEN_TO_ALL = {"/healthz", "/livez", "/metrics"}
-ADMIN_READS = {"/api/v1/keys", "/api/v1/dead-letters"}
+ADMIN_READS = {"/api/v1/keys", "/api/v1/dead-letters", "/api/v1/privacy"}
 BODIES = {
+    "/api/v1/prices": {"id": "another", "model": "a", "input": 1, "output": 1},
     "/api/v1/evaluators": {"id": "another", "kind": "latency"},
     "/api/v1/keys": {"name": "another", "scope": "read"},
     "/api/v1/projects": {"id": "another", "name": "Another"},
@@ -26,13 +27,15 @@ def walk(project):
     key = project.post("keys", json={"name": SECRET, "scope": "read"}).json()
     project.until("stats", traces=1, conversations=1)
     ids = {"trace_id": run.id, "conversation_id": f"{SECRET}-chat", "evaluator_id": f"{SECRET}-check"}
-    ids |= {"key_id": key["id"], "letter_id": 0}
+    ids |= {"key_id": key["id"], "letter_id": 0, "price_id": SECRET}
+    project.post("prices", json={"id": SECRET, "model": "a", "input": 1, "output": 1}).raise_for_status()
+    project.put("privacy", json={"keys": [SECRET]}).raise_for_status()
     paths = project.get(f"{project.url}/openapi.json").json()["paths"]
 
     def walk(client):
         for path, operations in paths.items():
             for method in map(str.upper, operations):
-                otlp = not path.startswith("/api/")
+                otlp = not path.startswith("/api/v1/")
                 options = {"headers": PROTOBUF} if otlp else {"json": BODIES.get(path, {})}
                 with client.stream(method, client.url + path.format(**ids), **options) as response:
                     endless = "event-stream" in response.headers.get("Content-Type", "")
@@ -49,7 +52,7 @@ def test_a_stranger_gets_nothing(server, walk, key):
 
 
 def test_another_project_sees_and_changes_nothing(server, project, walk):
-    before = [project.json(path) for path in ("evaluators", "keys", "stats")]
+    before = [project.json(path) for path in ("evaluators", "keys", "stats", "prices", "privacy")]
     other = server.client().new_project()
 
     for method, path, status, text in walk(other):
@@ -59,7 +62,7 @@ def test_another_project_sees_and_changes_nothing(server, project, walk):
             assert status in (200, 201, 403), (method, path)
             assert SECRET not in text
 
-    assert [project.json(path) for path in ("evaluators", "keys", "stats")] == before
+    assert [project.json(path) for path in ("evaluators", "keys", "stats", "prices", "privacy")] == before
     with other.verdicts(start="earliest") as events:
         other.send_runs(run := finished())
         assert next(events)[1]["subject"] == run.id
@@ -73,13 +76,15 @@ def test_the_owner_does_see_what_the_others_must_not(project, walk):
         "conversations",
         "agents",
         "evaluators",
+        "prices",
+        "export",
     }
 
 
 @pytest.mark.parametrize(("scope", "ingests", "reads"), [("ingest", 1, 0), ("ci", 1, 1), ("read", 0, 1)])
 def test_a_key_does_only_what_its_scope_allows(project, walk, scope, ingests, reads):
     for method, path, status, _ in walk(project.with_key(scope)):
-        if path.startswith("/api/"):
+        if path.startswith("/api/v1/"):
             allowed = reads and method == "GET" and path not in ADMIN_READS
         else:
             allowed = path in OPEN_TO_ALL or ingests

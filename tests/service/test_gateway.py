@@ -1,38 +1,78 @@
+import base64
 import gzip
 import random
+from contextlib import aclosing
 
+import pyarrow as pa
 import pytest
 from google.rpc.status_pb2 import Status
-from opentelemetry.exporter.otlp.proto.http import Compression
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from tests.support.processes import PROTOBUF
-from tests.support.spans import Run, finished, request
+from spanjury_core.otlp.exports import Export
+from spanjury_infra.control import Control
+from spanjury_schemas.topics import Topic
+from spanjury_streams.intake import Intake
+from spanjury_streams.progress import Progress
+from spanjury_streams.records import unpack
+from tests.support.fixtures import FOLDERS, expectations, requests_in
+from tests.support.processes import JSON, PROTOBUF, tally
+from tests.support.spans import Run, as_json, finished, request
 
 GZIP = PROTOBUF | {"Content-Encoding": "gzip"}
 
 
-@pytest.mark.parametrize("compression", [Compression.NoCompression, Compression.Gzip])
-def test_the_real_exporter_delivers(project, compression):
-    headers = {"Authorization": f"Bearer {project.key}"}
-    provider = TracerProvider()
-    exporter = OTLPSpanExporter(f"{project.url}/v1/traces", headers=headers, compression=compression)
-    provider.add_span_processor(BatchSpanProcessor(exporter))
-    tracer = provider.get_tracer("tests")
+def test_every_stack_and_case_reads_through_the_whole_pipeline(project):
+    for folder in FOLDERS:
+        project.send_files(reversed(requests_in(folder)))
 
-    with (
-        tracer.start_as_current_span("invoke_agent a", attributes={"gen_ai.operation.name": "invoke_agent"}) as root,
-        pytest.raises(ZeroDivisionError),
-        tracer.start_as_current_span("divide", attributes={"gen_ai.tool.name": "divide"}),
-    ):
-        raise ZeroDivisionError("by zero")
-    provider.shutdown()
+    for folder in FOLDERS:
+        for trace_id, expected in expectations(folder).items():
+            assert project.until(f"traces/{trace_id}", **expected)["spans"]
 
-    trace = project.until(f"traces/{root.get_span_context().trace_id:032x}", verdict="fail", agent="a")
-    assert trace["failures"][0]["reason"] == "divide failed: ZeroDivisionError: by zero"
+
+def test_langfuses_path_takes_its_basic_credentials_and_zstd(project):
+    credentials = base64.b64encode(f"pk-lf-anything:{project.key}".encode()).decode()
+    headers = PROTOBUF | {"Authorization": f"Basic {credentials}", "Content-Encoding": "zstd"}
+    body = pa.compress(request(*(run := finished()).spans), "zstd", asbytes=True)
+
+    project.export(body, headers, "/api/public/otel/v1/traces").raise_for_status()
+
+    project.graded(run)
+
+
+def test_json_is_answered_in_json(project):
+    partly = project.export(as_json(request(Run().span("bad", trace_id=bytes(16)))), JSON)
+    refused = project.export("{", JSON)
+
+    assert (partly.status_code, partly.json()["partialSuccess"]["rejectedSpans"]) == (200, "1")
+    assert (refused.status_code, "not valid JSON" in refused.json()["message"]) == (400, True)
+    assert project.export("{}", JSON, "/v1/metrics").json() == project.export("{}", JSON, "/v1/logs").json() == {}
+
+
+async def test_a_credential_reaches_no_log(log):
+    control, run = Control(log), finished(attributes={"http.request.header.authorization": "Bearer hush"})
+    intake = Intake(log, control, Progress(log, [], 60), 2**30)
+
+    await intake.accept(Export(request(*run.spans)), "shop", None)
+
+    async with aclosing(log.follow(Topic.SPANS, dict.fromkeys(range(log.partitions(Topic.SPANS)), 0))) as batches:
+        [record] = await anext(batches)
+    assert (b"[masked]" in unpack(record), b"hush" in unpack(record)) == (True, False)
+
+
+def test_a_request_of_nearly_64_mib_holding_a_trace_of_50_000_spans(project):
+    run, rng = Run(), random.Random(0)
+    for _ in range(49_999):
+        run.tool("step", {"gen_ai.tool.call.result": rng.randbytes(570).hex()}, took=1)
+    run.root()
+    body = request(*run.spans)
+    assert 62 * 2**20 < len(body) < 64 * 2**20
+
+    project.export(body).raise_for_status()
+
+    project.until("stats", spans=50_000, verdicts=tally(passed=1))
+    trace = project.json(f"traces/{run.id}")
+    assert (len(trace["tools"]), len(trace["spans"])) == (49_999, 50_000)
 
 
 @pytest.mark.parametrize(

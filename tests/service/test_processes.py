@@ -63,7 +63,7 @@ def test_the_first_start_shows_a_key_once_and_a_lost_key_can_be_replaced(tmp_pat
         (["gateway", "--port", 0], {}, "Set SPANJURY_KAFKA"),
         (["worker", "asemble"], {}, "no stage asemble"),
         (["up"], {"orphan_timeout": "soon"}, "SPANJURY_ORPHAN_TIMEOUT"),
-        (["tail", "--url", "nowhere"], {"api_key": "key"}, "Cannot read verdicts"),
+        (["tail", "--url", "nowhere"], {"api_key": "key"}, "Cannot reach nowhere"),
     ],
 )
 def test_a_mistake_at_the_command_line_gets_one_plain_line(arguments, settings, cause):
@@ -122,10 +122,11 @@ def test_while_kafka_is_down_the_gateway_answers_503_and_then_all_recovers(tmp_p
 
 
 async def test_separate_processes_share_the_work_and_take_over_from_a_killed_worker(tmp_path, broker, clickhouse):
+    roles = [("gateway", "--grpc-port", 0), ("api",), ("worker",), ("worker",)]
     prefix, runs = uuid4().hex, some_runs(200)
     settings = {"kafka": broker.address, "topic_prefix": prefix, "clickhouse": clickhouse.url, "orphan_timeout": 300}
     with ExitStack() as stack:
-        processes = [Process(tmp_path, role, **settings).launch() for role in ("gateway", "api", "worker", "worker")]
+        processes = [Process(tmp_path, *role, **settings).launch() for role in roles]
         for process in processes:
             stack.push(process)
         for process in processes:
@@ -152,3 +153,13 @@ async def test_separate_processes_share_the_work_and_take_over_from_a_killed_wor
                 message = await consumer.getone()
                 assert message.key.decode() == json.loads(message.value)["subject"]
                 public.discard(message.key.decode())
+
+
+def test_tables_are_refused_with_another_log_than_their_own(tmp_path):
+    with Process.up(tmp_path) as server:
+        server.stop()
+    (tmp_path / "data/log.sqlite").unlink()
+
+    result = run_cli("up", "--data-dir", tmp_path / "data", "--port", 0, "--grpc-port", 0)
+
+    assert (result.returncode, "filled from another log" in result.stderr) == (1, True), result.stderr

@@ -24,7 +24,7 @@ def test_a_trace_shows_its_scores_and_its_spans_as_they_were_sent(project):
     assert span["attributes"].items() >= {"amount": 5.5, "tags": ["a"], "gen_ai.tool.call.result": "no"}.items()
     assert span["events"][0]["attributes"] == {"exception.type": "E", "exception.message": "x"}
     assert span["links"] == [{"trace_id": "01" * 16, "span_id": "02" * 8, "attributes": {"why": 1}}]
-    assert (span["resource"], span["scope"]["name"]) == ({"service.name": "shop"}, "tests")
+    assert (trace["resources"][span["resource"]], trace["scopes"][0]["name"]) == ({"service.name": "shop"}, "tests")
     assert project.json(f"traces/{run.id.upper()}") == trace
 
 
@@ -46,7 +46,7 @@ def test_a_late_span_replaces_the_verdict_the_conversation_and_the_totals(projec
 
 
 def test_a_conversation_lists_its_turns_in_order_and_fails_with_any_of_them(project):
-    name, began = "team/42 'é' %41?", time.time_ns() - 60_000 * MS
+    name, began = "team/42 'é'\n%41?", time.time_ns() - 60_000 * MS
     turns = [finished(conversation=name, began=began + n * 1000 * MS, failing=n == 1) for n in range(3)]
 
     project.send_runs(turns[2])

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from contextlib import asynccontextmanager
 
 import pytest
@@ -14,7 +15,7 @@ from spanjury_streams import dead_letters
 from spanjury_streams.progress import Progress
 from spanjury_streams.runners.embedded import run_embedded
 from spanjury_streams.runners.worker import Worker
-from spanjury_streams.stages import EMBEDDED_STAGES, assemble, check
+from spanjury_streams.stages import EMBEDDED_STAGES, assemble, check, decide
 from tests.support.spans import finished
 
 
@@ -65,7 +66,12 @@ async def test_a_store_that_is_down_moves_no_offset_and_shows_as_stuck(bench, mo
 
 @pytest.mark.parametrize(
     ("module", "function", "stage"),
-    [(assemble, "normalize", "assemble"), (assemble, "summarize", "assemble"), (check, "grade", "check")],
+    [
+        (assemble, "normalize", "assemble"),
+        (assemble, "summarize", "assemble"),
+        (check, "grade", "check"),
+        (decide, "decide_traces", "decide"),
+    ],
 )
 async def test_a_trace_that_trips_a_bug_is_set_aside_alone_and_can_be_redriven(
     bench, monkeypatch, module, function, stage
@@ -106,3 +112,33 @@ async def test_a_record_that_is_not_ours_is_set_aside_whole(bench):
 
     [letter] = (await dead_letters.waiting(bench.log, "shop")).values()
     assert (letter.trace_id, letter.topic, letter.offset) == (None, "spans", 0)
+
+
+async def test_a_late_span_that_trips_a_bug_leaves_no_stale_pass(bench, monkeypatch):
+    real, run = assemble.summarize, finished()
+
+    def buggy(skeletons):
+        return 1 / 0 if skeletons["failed"].any() else real(skeletons)
+
+    monkeypatch.setattr(assemble, "summarize", buggy)
+    async with working(bench):
+        await bench.send(*run.spans)
+        await until(verdicts_on(bench), {run.id: "pass"})
+
+        await bench.send(run.tool("refund", error="no"))
+
+        await until(verdicts_on(bench), {run.id: "ungraded"})
+
+
+async def test_a_bug_that_hits_every_trace_stops_the_stage_and_does_not_empty_the_log(bench, monkeypatch):
+    async def state():
+        await progress.refresh()
+        return progress.statuses["check"].stuck, len(await dead_letters.waiting(bench.log, "shop"))
+
+    monkeypatch.setattr(check, "grade", lambda *_: 1 / 0)
+    monkeypatch.setattr(dead_letters, "_PER_MINUTE", 3)
+    monkeypatch.setattr(dead_letters, "_recent", defaultdict(list))
+    async with working(bench) as progress:
+        await bench.send(*(span for _ in range(8) for span in finished().spans))
+
+        await until(state, (True, 3))

@@ -15,6 +15,7 @@ from tests.support.waiting import eventually, free_port
 
 ADMIN_KEY = "sj_tests_admin"
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
+JSON = {"Content-Type": "application/json"}
 
 
 def environment(**settings):
@@ -37,7 +38,10 @@ class Process:
 
     @classmethod
     def up(cls, home, *arguments, **settings):
-        return cls(home, "up", "--data-dir", home / "data", "--grpc-port", free_port(), *arguments, **settings)
+        grpc_port = free_port()
+        process = cls(home, "up", "--data-dir", home / "data", "--grpc-port", grpc_port, *arguments, **settings)
+        process.grpc_port = grpc_port
+        return process
 
     def output(self):
         return self._output.read_text()
@@ -104,6 +108,11 @@ class Client(httpx.Client):
 
     def send_spans(self, *spans, resource=None):
         self.export(request(*spans, resource=resource)).raise_for_status()
+
+    def send_files(self, files):
+        for file in files:
+            path = "/v1/logs" if file.parent.name == "logs" else "/v1/traces"
+            self.export(file.read_bytes(), JSON if file.suffix == ".json" else PROTOBUF, path).raise_for_status()
 
     def send_runs(self, *runs, resource=None):
         self.send_spans(*(span for run in runs for span in run.spans), resource=resource)

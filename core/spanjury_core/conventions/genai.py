@@ -1,6 +1,6 @@
-"""OpenTelemetry's semantic conventions for generative AI."""
+"""OpenTelemetry's semantic conventions for generative AI, old and new."""
 
-from spanjury_core.conventions.table import Convention, Fact
+from spanjury_core.conventions.table import Convention, Fact, sampling
 from spanjury_schemas.words import SpanKind
 
 GENAI = Convention(
@@ -14,28 +14,70 @@ GENAI = Convention(
             "execute_tool": SpanKind.TOOL,
             "invoke_agent": SpanKind.AGENT,
             "invoke_workflow": SpanKind.CHAIN,
+            "execute_task": SpanKind.CHAIN,
+            "agent_step": SpanKind.CHAIN,
+            "execute_event_loop_cycle": SpanKind.CHAIN,
+            "agent_handoff": SpanKind.DELEGATE,
             "create_agent": SpanKind.SPAN,
         }
     },
+    markers={"gen_ai.evaluation.name": SpanKind.EVALUATION},
+    name_markers={"^execute_tool ": SpanKind.TOOL, "^invoke_agent ": SpanKind.AGENT},
     facts={
-        Fact.AGENT: ("gen_ai.agent.name", "gen_ai.agent.id"),
+        Fact.AGENT: ("gen_ai.agent.name",),
+        Fact.WORKFLOW: ("gen_ai.workflow.name",),
         Fact.CONVERSATION_ID: ("gen_ai.conversation.id",),
+        Fact.HANDOFF_FROM: ("gen_ai.handoff.from_agent",),
+        Fact.HANDOFF_TO: ("gen_ai.handoff.to_agent",),
+        Fact.SKILL_VERSION: ("gen_ai.skill.version",),
         Fact.PROVIDER: ("gen_ai.provider.name", "gen_ai.system"),
-        Fact.MODEL: ("gen_ai.response.model", "gen_ai.request.model"),
+        Fact.MODEL: ("gen_ai.response.model",),
+        Fact.REQUEST_MODEL: ("gen_ai.request.model",),
         Fact.RESPONSE_ID: ("gen_ai.response.id",),
+        **sampling("gen_ai.request.{}"),
+        Fact.FIRST_TOKEN_S: ("gen_ai.response.time_to_first_chunk", "gen_ai.client.operation.time_to_first_chunk"),
+        Fact.FIRST_TOKEN_MS: ("gen_ai.server.time_to_first_token_ms", "gen_ai.server.time_to_first_token"),
         Fact.INPUT_TOKENS: ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
         Fact.OUTPUT_TOKENS: ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
-        Fact.CACHE_READ_TOKENS: ("gen_ai.usage.cache_read.input_tokens",),
+        Fact.TOTAL_TOKENS: ("gen_ai.usage.total_tokens",),
+        Fact.CACHE_READ_TOKENS: (
+            "gen_ai.usage.cache_read.input_tokens",
+            "gen_ai.usage.cache_read_input_tokens",
+            "gen_ai.usage.input_tokens.cached",
+        ),
         Fact.CACHE_WRITE_TOKENS: (
             "gen_ai.usage.cache_creation.input_tokens",
             "gen_ai.usage.cache_write.input_tokens",
+            "gen_ai.usage.cache_creation_input_tokens",
+            "gen_ai.usage.cache_write_input_tokens",
         ),
-        Fact.REASONING_TOKENS: ("gen_ai.usage.reasoning.output_tokens",),
+        Fact.REASONING_TOKENS: ("gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens"),
+        Fact.SENT_COST: ("gen_ai.usage.cost",),
         Fact.TOOL_NAME: ("gen_ai.tool.name",),
         Fact.TOOL_CALL_ID: ("gen_ai.tool.call.id",),
-        Fact.INPUT: ("gen_ai.input.messages", "gen_ai.tool.call.arguments", "gen_ai.retrieval.query.text"),
-        Fact.OUTPUT: ("gen_ai.output.messages", "gen_ai.tool.call.result", "gen_ai.retrieval.documents"),
+        Fact.INPUT: (
+            "gen_ai.input.messages",
+            "gen_ai.tool.call.arguments",
+            "gen_ai.retrieval.query.text",
+            "gen_ai.prompt",
+        ),
+        Fact.OUTPUT: (
+            "gen_ai.output.messages",
+            "gen_ai.tool.call.result",
+            "gen_ai.retrieval.documents",
+            "gen_ai.completion",
+        ),
+        Fact.INSTRUCTIONS: ("gen_ai.system_instructions",),
+        Fact.PROMPT_NAME: ("gen_ai.prompt.name", "prompt.name"),
+        Fact.PROMPT_VERSION: ("gen_ai.prompt.version", "prompt.version"),
+        Fact.OUTCOME: ("gen_ai.tool.status",),
     },
-    content=("gen_ai.system_instructions", "gen_ai.tool.definitions"),
-    namespaces=("gen_ai.", "openai.", "anthropic.", "mcp."),
+    tool_definitions=(r"gen_ai\.tool\.definitions",),
+    first_token_events=("gen_ai.content.completion.chunk",),
+    namespaces=("gen_ai.", "openai.", "anthropic.", "mcp.", "event_loop."),
 )
+
+# Before messages were attributes, each was an event or a log record of its own.
+MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+CHOICE_EVENT = "gen_ai.choice"
+MESSAGE_FIELDS = ("content", "message", "body", "tool_calls", "tool.result")

@@ -29,13 +29,9 @@ _READERS: dict[str, Callable[[str], Any]] = {
 }
 
 
-def typed(pairs: Sequence[Mapping[str, Any]], types: str) -> dict[str, Any]:
+def typed(pairs: Sequence[Mapping[str, str]], types: str) -> dict[str, Any]:
     """Stored attributes with the types that they were sent with. Bytes stay base64."""
-    return {pair["key"]: _READERS[kind](_whole(pair["value"])) for pair, kind in zip(pairs, types, strict=True)}
-
-
-def _whole(value: str | list[str]) -> str:
-    return value if isinstance(value, str) else "".join(value)
+    return {pair["key"]: _READERS[kind](pair["value"]) for pair, kind in zip(pairs, types, strict=True)}
 
 
 def as_text(binary: pa.Array) -> pl.Series:
@@ -105,6 +101,12 @@ def nest(items: pl.Series, owners: Rows, count: int) -> pl.Series:
     return pl.Series(pa.LargeListArray.from_arrays(offsets_of(owners, count), values))
 
 
+def _at_path(texts: pl.Series, path: str) -> pl.Series:
+    likely = texts.filter(texts.str.contains(f'"{path.rpartition(".")[2]}"', literal=True)).unique()
+    values = likely.str.json_path_match(f"$.{path}").replace("", None)
+    return texts.replace_strict(likely, values, default=None, return_dtype=pl.String)
+
+
 @dataclass(frozen=True)
 class Attributes:
     """Row `i` belongs to owner `owners[i]` and has the key `keys[codes[i]]`. Owners are in order."""
@@ -133,6 +135,15 @@ class Attributes:
         owners = owners_of(lists)
         return cls(len(lists), owners, as_text(keys.dictionary), pl.Series(keys.indices).to_numpy(), texts, types)
 
+    @classmethod
+    def of_pairs(cls, lists: pl.Series) -> Self:
+        """From stored pairs of texts."""
+        pairs = lists.to_frame("pair").with_row_index().explode("pair").unnest("pair")
+        keys = pairs["key"].unique()
+        codes = pairs["key"].cast(pl.Enum(keys)).to_physical().cast(pl.Int32).to_numpy()
+        owners = pairs["index"].cast(pl.Int64).to_numpy()
+        return cls(len(lists), owners, keys, codes, pairs["value"], np.full(len(pairs), ord("s"), np.uint8))
+
     @cached_property
     def rows_by_key(self) -> dict[str, Rows]:
         """The rows of each key that hold something."""
@@ -143,14 +154,25 @@ class Attributes:
         return {key: rows for key, rows in zip(self.keys, groups, strict=False) if len(rows)}
 
     def first_of(self, names: Sequence[str]) -> pl.Series | None:
-        """For each owner, the value of the first name that it has. None if no owner has any."""
-        found = [self.rows_by_key[name] for name in names if name in self.rows_by_key]
+        """For each owner, the value of the first name that it has. None if no owner has any.
+
+        The name `key:a.b` stands for what is at that path in the key's JSON.
+        """
+        found = [(key, path) for key, _, path in (name.partition(":") for name in names) if key in self.rows_by_key]
         if not found:
             return None
-        chosen = np.full(self.owner_count, -1)
-        for rows in reversed(found):
-            chosen[self.owners[rows]] = rows
-        return self.texts.gather(pl.Series(chosen).set(pl.Series(chosen < 0), None))
+        chosen, texts = np.full(self.owner_count, -1), self.texts.clone()
+        for key, path in found:
+            rows = self.rows_by_key[key]
+            rows = rows[chosen[self.owners[rows]] < 0]
+            owners = self.owners[rows]
+            if path:
+                values = _at_path(self.texts.gather(rows), path)
+                owners = owners[values.is_not_null().to_numpy()]
+                rows = len(texts) + np.arange(len(owners))
+                texts.append(values.drop_nulls())
+            chosen[owners] = rows
+        return texts.gather(pl.Series(chosen).set(pl.Series(chosen < 0), None)) if chosen.max() >= 0 else None
 
     def having(self, wanted: Callable[[str], bool]) -> NDArray[np.bool_]:
         """Which rows have a wanted key."""

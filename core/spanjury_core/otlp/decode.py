@@ -24,13 +24,14 @@ _BYTES_PER_CALL = 2**20
 
 @dataclass(frozen=True)
 class Decoded:
-    """Spans as they were sent. Row `i` of `spans` is owner `i` of both sets of attributes."""
+    """Spans as they were sent. Row `i` of `spans` or `events` is owner `i` of its attributes."""
 
     spans: pl.DataFrame
     attributes: Attributes
+    events: pl.DataFrame
     event_attributes: Attributes
-    resources: Attributes
-    resource_of: Rows
+    resources: tuple[Attributes, Rows]
+    """The distinct resources, and which one each span has."""
 
 
 def decode(bodies: Iterable[bytes]) -> Decoded:
@@ -57,13 +58,16 @@ def decode(bodies: Iterable[bytes]) -> Decoded:
     events, links = batch["events"].flatten(), batch["links"].flatten()
     event_owners = owners_of(batch["events"])
     event_attributes = Attributes.decode(events.field("attributes"))
+    about_events = {"time": _times(events.field("time")), "name": as_text(events.field("name"))}
     spans = pl.DataFrame(
         {
             "request": request_of,
             "trace_id": _hex(batch["trace_id"]),
             "span_id": _hex(batch["span_id"]),
             "parent_id": _hex(batch["parent_span_id"]),
-            "version": pl.concat([*versions, _versions(raw)], rechunk=True),
+            "version": pl.concat([*versions, _versions(raw)], rechunk=True)
+            + _versions(list(resources)).gather(resource_of)
+            + _versions(list(scopes)).gather(scope_of),
             "name": as_text(batch["name"]),
             "started_at": _times(batch["start"]),
             "ended_at": _times(batch["end"]),
@@ -72,13 +76,7 @@ def decode(bodies: Iterable[bytes]) -> Decoded:
             "trace_state": as_text(batch["trace_state"]),
             "status_code": pl.Series(pc.struct_field(batch["status"], "code")).fill_null(0),
             "status_message": as_text(pc.struct_field(batch["status"], "message")).fill_null(""),
-            "events": nest(
-                _with_attributes(
-                    event_attributes, time=_times(events.field("time")), name=as_text(events.field("name"))
-                ),
-                event_owners,
-                len(batch),
-            ),
+            "events": nest(_with_attributes(event_attributes, **about_events), event_owners, len(batch)),
             "links": nest(
                 _with_attributes(
                     Attributes.decode(links.field("attributes")),
@@ -95,9 +93,9 @@ def decode(bodies: Iterable[bytes]) -> Decoded:
     return Decoded(
         spans,
         Attributes.decode(batch["attributes"]),
-        event_attributes.handed_to(event_owners, len(batch)),
-        Attributes.decode(_columns("Resource", list(resources))["attributes"]),
-        resource_of,
+        pl.DataFrame({"owner": event_owners, **about_events}),
+        event_attributes,
+        (Attributes.decode(_columns("Resource", list(resources))["attributes"]), resource_of),
     )
 
 

@@ -1,4 +1,4 @@
-"""OTLP's trace messages, declared to the depth that each reader needs.
+"""OTLP's messages, declared to the depth that each reader needs.
 
 On the wire a string, a nested message and bytes look alike. Declaring a field as bytes skips the work
 of parsing it, and lets text that is not valid UTF-8 through, which the official classes refuse.
@@ -27,6 +27,11 @@ _MESSAGES = {
     "KeyValue": "1 key bytes, 2 value Value",
     "Value": "1 text bytes, 2 boolean bool, 3 integer int64, 4 double double, 5 array Array, "
     "6 pairs Pairs, 7 binary bytes",
+    "Logs": "1 resource_logs ResourceLogs*",
+    "ResourceLogs": "1 resource Resource, 2 scope_logs ScopeLogs*",
+    "ScopeLogs": "1 scope Scope, 2 log_records LogRecord*",
+    "LogRecord": "1 time fixed64, 5 body Value, 6 attributes KeyValue*, 9 trace_id bytes, 10 span_id bytes, "
+    "11 observed_time fixed64, 12 event_name bytes",
     "Array": "1 values Value*",
     "Pairs": "1 values KeyValue*",
 }
@@ -58,7 +63,10 @@ DEEP = _declare("deep", unparsed=set())
 # Arrow has no recursive types.
 FLAT = _declare("flat", unparsed={"Array", "Pairs"})
 SHALLOW = _declare("shallow", unparsed={"Span", "Resource", "Scope"})
+OPAQUE_PAIRS = _declare("opaque", unparsed={"KeyValue", "Resource", "Scope"})
 
 REMOTE_PARENT_FLAG = 0x200
-# A bit that OTLP reserves. It marks the stand-in for a span that is a dead letter.
+# Bits that OTLP reserves. One marks the stand-in for a span that is a dead letter.
 STAND_IN_FLAG = 0x8000_0000
+# The other marks what is no span, but carries log records about its parent as its events.
+ATTACHED_FLAG = 0x4000_0000

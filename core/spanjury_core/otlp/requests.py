@@ -12,6 +12,7 @@ from spanjury_core.otlp.messages import DEEP, SHALLOW, STAND_IN_FLAG
 MAX_SPAN_BYTES = 16 * 2**20
 MAX_HEADER_BYTES = 2**20
 PIECE_BYTES = 8 * 2**20
+NOT_OTLP = "The body is not an OTLP export request in protobuf."
 
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 
@@ -40,7 +41,7 @@ def split(body: bytes, key_of: Callable[[str], Key]) -> Split[Key]:
     try:
         verdicts = _inspect(body)
     except DecodeError as error:
-        raise InvalidRequest("The body is not an OTLP ExportTraceServiceRequest in protobuf.") from error
+        raise InvalidRequest(NOT_OTLP) from error
     keys = {trace_id: key_of(trace_id.hex()) for trace_id in set(verdicts) if isinstance(trace_id, bytes)}
     distinct = set(keys.values())
     if len(distinct) == 1 and len(body) <= PIECE_BYTES and keys.keys() >= set(verdicts):

@@ -87,3 +87,13 @@ TRACES = Table("traces", frames.TRACES, "trace_id")
 SCORES = Table("scores", frames.SCORES, "subject_id")
 TURNS = Table("turns", frames.TURNS, "conversation_id")
 CONVERSATIONS = Table("conversations", frames.CONVERSATIONS, "conversation_id")
+
+
+async def read_spans(db: Database, keys: pl.DataFrame) -> pl.DataFrame:
+    """Whole spans. A resource may be large and shared by all of them, so each is fetched and held once."""
+    shared = ["resource", "scope"]
+    own = pl.Schema({name: kind for name, kind in SPANS.schema.items() if name not in shared})
+    source, number = sql("FROM spans FINAL WHERE {}", keyed_by(keys)), "sipHash64(resource, scope) AS origin"
+    spans = await db.select(sql(f"SELECT {', '.join(own)}, {number} {{}}", source))
+    origins = await db.select(sql(f"SELECT DISTINCT resource, scope, {number} {{}}", source))
+    return spans.cast(own).join(origins, "origin").select(SPANS.schema.names())

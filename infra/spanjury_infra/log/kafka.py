@@ -43,7 +43,7 @@ def received(topic: Topic, message: Any) -> Record:
 
 
 @asynccontextmanager
-async def _reaching(seconds: float = _TIMEOUT_S) -> AsyncIterator[None]:
+async def reaching(seconds: float = _TIMEOUT_S) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(seconds):
             yield
@@ -75,7 +75,7 @@ class KafkaLog:
     async def connect(cls, cluster: KafkaCluster) -> Self:
         """Connect, and create the topics that are missing."""
         log = cls(cluster)
-        async with log._clients as clients, _reaching(30):
+        async with log._clients as clients, reaching(30):
             clients.push_async_callback(log._admin.close)
             clients.push_async_callback(log._offsets.stop)
             clients.push_async_callback(log._producer.stop)
@@ -139,7 +139,7 @@ class KafkaLog:
         by_partition = defaultdict(list)
         for record in records:
             by_partition[record.partition].append(record)
-        async with _reaching(_TIMEOUT_S + size / (10 * 2**20)):
+        async with reaching(_TIMEOUT_S + size / (10 * 2**20)):
             await asyncio.gather(*map(self._write_partition, by_partition.values()))
         self._mean_bytes[topic] += (size / len(records) - self._mean_bytes[topic]) / 20
 
@@ -164,14 +164,14 @@ class KafkaLog:
 
     async def extent(self, topic: Topic) -> dict[int, range]:
         partitions = self._assignment(topic)
-        async with _reaching():
+        async with reaching():
             starts = await self._offsets.beginning_offsets(partitions)
             ends = await self._offsets.end_offsets(partitions)
         return {each.partition: range(starts[each], ends[each]) for each in partitions}
 
     async def backlog(self, group: str, topic: Topic) -> Backlog:
         """Kafka tells offsets alone, so bytes are estimated from what this process has appended."""
-        async with _reaching():
+        async with reaching():
             commits = await self._admin.list_consumer_group_offsets(
                 self.cluster.name(group), partitions=self._assignment(topic)
             )
@@ -187,13 +187,13 @@ class KafkaLog:
             bootstrap_servers=self.cluster.servers, auto_offset_reset="earliest", fetch_max_wait_ms=5_000
         )
         try:
-            async with _reaching():
+            async with reaching():
                 await consumer.start()
             consumer.assign(self._assignment(topic))
             for each in self._assignment(topic):
                 consumer.seek(each, start[each.partition])
             while True:
-                async with _reaching(120):
+                async with reaching(120):
                     fetched = await consumer.getmany(timeout_ms=60_000)
                 if fetched:
                     yield [received(topic, message) for messages in fetched.values() for message in messages]

@@ -37,6 +37,8 @@ async def health(runtime: Runtime) -> Health:
     """Anyone may ask, so problems are named without the servers' own messages. Those are in the log."""
     statuses = runtime.progress.statuses
     problems = [f"The stage {name} has work and is making no progress." for name in statuses if statuses[name].stuck]
+    if runtime.progress.is_stuck("input"):
+        problems.append("The input topics are not being read.")
     if not runtime.progress.log_reachable:
         problems.append("The log cannot be reached.")
     try:

@@ -22,6 +22,11 @@ class Usage(BaseModel):
     cost_usd: float | None = Field(description="Null if any call's price or usage is unknown.")
 
 
+class Handoff(BaseModel):
+    caller: str
+    callee: str
+
+
 class TraceSummary(Usage):
     trace_id: str
     state: State
@@ -31,13 +36,20 @@ class TraceSummary(Usage):
     purpose: Purpose
     name: str
     agent: str
+    agent_version: str | None = Field(description="A fingerprint of its instructions, tools, model and sampling.")
+    tenant: str | None
     env: Env
     release: str | None
     conversation_id: str | None
+    turn: int | None = Field(description="The turn's number, if the sender gave one.")
     user_id: str | None
+    device_id: str | None
     started_at: datetime
     ended_at: datetime
     duration_ms: float
+    first_token_ms: float | None
+    handoffs: list[Handoff]
+    content_captured: bool
     models: list[str]
     tools: list[str]
     failed_tools: list[str]
@@ -70,6 +82,11 @@ class SpanLink(BaseModel):
     attributes: dict[str, Any]
 
 
+class Message(BaseModel):
+    role: str
+    parts: list[dict[str, Any]] = Field(description="As in the GenAI conventions, whatever shape was sent.")
+
+
 class Span(BaseModel):
     span_id: str
     parent_id: str | None
@@ -91,13 +108,24 @@ class Span(BaseModel):
     cache_write_tokens: int | None
     reasoning_tokens: int | None
     cost_usd: float | None
-    attributes: dict[str, Any] = Field(description="As they were sent.")
-    events: list[SpanEvent]
+    first_token_ms: float | None
+    sampling: dict[str, float]
+    prompt_name: str | None
+    prompt_version: str | None
+    skill_version: str | None
+    input_messages: list[Message]
+    output_messages: list[Message]
+    input: str | None = Field(description="What is not messages, such as a tool's arguments.")
+    output: str | None
+    attributes: dict[str, Any] = Field(description="As they were sent, but for masking.")
+    events: list[SpanEvent] = Field(description="With the GenAI log records about the span.")
     links: list[SpanLink]
-    resource: dict[str, Any]
-    scope: dict[str, Any]
+    resource: int = Field(description="Its place in the trace's `resources`.")
+    scope: int = Field(description="Its place in the trace's `scopes`.")
 
 
 class Trace(TraceSummary):
     scores: list[Score]
     spans: list[Span]
+    resources: list[dict[str, Any]]
+    scopes: list[dict[str, Any]]

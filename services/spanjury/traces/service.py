@@ -1,5 +1,4 @@
 import asyncio
-from typing import Any
 
 import orjson
 import polars as pl
@@ -8,7 +7,7 @@ from spanjury.access.principal import Action, Principal
 from spanjury.errors import NotFound
 from spanjury.paging import Page, Paging, newest
 from spanjury.traces.models import Trace, TraceSummary
-from spanjury_core.otlp.attributes import typed
+from spanjury_core.reading.details import detailed
 from spanjury_infra.clickhouse import tables
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.where import traces_matching
@@ -32,19 +31,19 @@ async def get_trace(db: Database, principal: Principal, trace_id: str) -> Trace:
     if summary.is_empty():
         raise NotFound(f"There is no trace `{trace_id}`.")
     scores, spans = await asyncio.gather(
-        tables.SCORES.read(db, filed.rename({"trace_id": "subject_id"})), tables.SPANS.read(db, filed)
+        tables.SCORES.read(db, filed.rename({"trace_id": "subject_id"})), tables.read_spans(db, filed)
     )
     return await asyncio.to_thread(_trace, summary, scores, spans)
 
 
 def _trace(summary: pl.DataFrame, scores: pl.DataFrame, spans: pl.DataFrame) -> Trace:
     ordered = spans.sort("started_at", "ended_at", "span_id", descending=[False, True, False])
-    parts = {"scores": scores.sort("evaluator").to_dicts(), "spans": list(map(_span, ordered.to_dicts()))}
-    return Trace(**summary.row(0, named=True), **parts)
-
-
-def _span(row: dict[str, Any]) -> dict[str, Any]:
-    for holder in (row, *row["events"], *row["links"]):
-        holder["attributes"] = typed(holder["attributes"], holder["attribute_types"])
-    row["attributes"] |= typed(row["content"], row["content_types"])
-    return row | {"resource": orjson.loads(row["resource"]), "scope": orjson.loads(row["scope"])}
+    shared = {name: ordered[name].unique(maintain_order=True) for name in ("resource", "scope")}
+    numbered = ordered.with_columns(pl.col(name).cast(pl.Enum(each)).to_physical() for name, each in shared.items())
+    return Trace(
+        **summary.row(0, named=True),
+        scores=scores.sort("evaluator").to_dicts(),
+        spans=detailed(numbered),
+        resources=list(map(orjson.loads, shared["resource"])),
+        scopes=list(map(orjson.loads, shared["scope"])),
+    )

@@ -8,6 +8,7 @@ from httpx_sse import EventSource
 from rich.console import Console
 from rich.text import Text
 
+from spanjury.client import refusal
 from spanjury_schemas.events import VerdictReached
 from spanjury_schemas.words import Verdict
 
@@ -17,39 +18,32 @@ _COLOURS = {
     Verdict.UNGRADED: "yellow",
     Verdict.PENDING: "dim",
 }
-# The server sends a comment every 15 s.
-_TIMEOUT = httpx.Timeout(10, read=45)
 
 
-class TailError(Exception):
-    pass
-
-
-def tail(url: str, key: str, filters: dict[str, str], *, as_json: bool) -> None:
+def tail(http: httpx.Client, filters: dict[str, str], *, as_json: bool) -> None:
     console = Console(soft_wrap=True, highlight=False)
-    for event in follow(url, key, filters):
+    for event in follow(http, filters):
         if as_json:
             print(event, flush=True)
         else:
             console.print(_line(VerdictReached.model_validate_json(event)))
 
 
-def follow(url: str, key: str, filters: dict[str, str]) -> Iterator[str]:
+def follow(http: httpx.Client, filters: dict[str, str]) -> Iterator[str]:
     """Each event's JSON. Once connected, it rides out restarts of the server and misses nothing."""
-    headers = {"Authorization": f"Bearer {key}"}
-    stream = f"{url.rstrip('/')}/api/v1/verdicts/stream"
+    headers: dict[str, str] = {}
     while True:
         try:
-            with httpx.stream("GET", stream, params=filters, headers=headers, timeout=_TIMEOUT) as response:
+            with http.stream("GET", "/api/v1/verdicts/stream", params=filters, headers=headers) as response:
                 if response.status_code < 500 and not response.is_success:
-                    raise TailError(f"{url} answered {response.status_code}: {response.read().decode()[:500]}")
+                    raise refusal(response)
                 for event in EventSource(response.raise_for_status()).iter_sse():
                     headers["Last-Event-ID"] = event.id or headers.get("Last-Event-ID", "")
                     if event.data:
                         yield event.data
-        except httpx.HTTPError as error:
+        except httpx.HTTPError:
             if "Last-Event-ID" not in headers:
-                raise TailError(f"Cannot read verdicts from {url}: {error}") from error
+                raise
         time.sleep(1)
 
 

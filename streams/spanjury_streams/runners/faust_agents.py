@@ -34,6 +34,7 @@ async def _supervise(log: KafkaLog, worker: Worker, scratch: Path) -> NoReturn:
     while True:
         reason = await _StageApp(log, worker, scratch).run()
         logger.error("%s rejoins its group in %g s, after %r", worker.stage.name, _RESTART_S, reason)
+        worker.progress.report(worker.stage.name, troubled=True)
         await asyncio.sleep(_RESTART_S)
 
 
@@ -129,6 +130,8 @@ class _StageApp:
             self._inbox = Inbox(start, self._stage.batch_weight, self._end_of)
             self._working = asyncio.create_task(self._worker.run(self._inbox, self._acknowledge))
             self._working.add_done_callback(self._note_failure)
+        else:
+            self._worker.progress.report(self._stage.name, troubled=False)
         self._owning.set()
 
     def _end_of(self, partition: int) -> int | None:

@@ -20,8 +20,6 @@ logger = logging.getLogger(__name__)
 
 _TICK_S = 0.1
 _LONGEST_WAIT_S = 5.0
-# A bug that fails every trace should show as a stuck stage, and not empty the log into dead letters.
-_LETTERS_PER_MINUTE = 100
 
 Acknowledge = Callable[[Sequence[Record]], Awaitable[None]]
 
@@ -35,14 +33,13 @@ class _Taken:
 
 class Worker:
     def __init__(self, stage: AnyStage, progress: Progress) -> None:
-        self.stage, self._progress = stage, progress
-        self._letter_times: list[float] = []
+        self.stage, self.progress = stage, progress
 
     async def run(self, inbox: Inbox, acknowledge: Acknowledge) -> None:
         """Own the inbox's partitions until it closes."""
         rest_s, ahead = 0.0, None
         try:
-            await self._patiently(partial(self.stage.recover, inbox.partitions))
+            await self._patiently(partial(self.stage.recover, inbox.partitions), FAULTS)
             while not inbox.closed:
                 taken = ahead or await self._take(inbox, rest_s)
                 began, ahead = time.monotonic(), None
@@ -54,7 +51,8 @@ class Worker:
                     await self._patiently(partial(acknowledge, taken.records))
                     metrics.STAGE_RECORDS.labels(self.stage.name).inc(len(taken.records))
                     metrics.STAGE_SECONDS.labels(self.stage.name).observe(time.monotonic() - began)
-                await self._patiently(partial(self.stage.tick, taken.clock))
+                await self._patiently(partial(self.stage.tick, taken.clock), FAULTS)
+                self.progress.report(self.stage.name, troubled=False)
                 rest_s = self.stage.rest_s(time.monotonic() - began) if taken.records else 0.0
         finally:
             self.stage.revoke()
@@ -91,9 +89,6 @@ class Worker:
             return [record]
 
     async def _set_aside(self, record: Record, error: BaseException) -> None:
-        self._letter_times = [*self._letter_times[-_LETTERS_PER_MINUTE:], time.monotonic()]
-        if len(self._letter_times) > _LETTERS_PER_MINUTE:
-            await asyncio.sleep(self._letter_times[0] + 60 - time.monotonic())
         await self._patiently(partial(dead_letters.set_aside, self.stage.log, self.stage.name, record, error))
         try:
             if "trace" in record.headers and (stand_in := self.stage.stand_in(record)):
@@ -101,17 +96,20 @@ class Worker:
         except FAULTS:
             logger.exception("%s cannot mark trace %s as ungraded.", self.stage.name, record.headers["trace"])
 
-    async def _patiently(self, work: Callable[[], Awaitable[None]]) -> None:
+    async def _patiently(self, work: Callable[[], Awaitable[None]], also: tuple[type[BaseException], ...] = ()) -> None:
+        """`also` is for work that has no records to blame, so that a bug in it stops this stage alone."""
+        retried: tuple[type[BaseException], ...] = (Unavailable, MemoryError, *also)
         wait_s = 0.1
         while True:
             try:
                 await work()
-            except (Unavailable, MemoryError) as error:
-                logger.warning("%s waits %.1f s: %r", self.stage.name, wait_s, error)
+            except retried as error:
+                logger.warning(
+                    "%s waits %.1f s: %r", self.stage.name, wait_s, error, exc_info=not isinstance(error, Unavailable)
+                )
                 metrics.STAGE_RETRIES.labels(self.stage.name).inc()
-                self._progress.report(self.stage.name, troubled=True)
+                self.progress.report(self.stage.name, troubled=True)
                 await asyncio.sleep(wait_s)
                 wait_s = min(wait_s * 2, _LONGEST_WAIT_S)
             else:
-                self._progress.report(self.stage.name, troubled=False)
                 return

@@ -12,15 +12,17 @@ from typing import NamedTuple
 
 import polars as pl
 
-from spanjury_core.normalize import normalize
 from spanjury_core.otlp.decode import decode
 from spanjury_core.otlp.requests import span_ids, split, stand_ins
-from spanjury_core.summary import summarize
+from spanjury_core.reading.normalize import normalize
+from spanjury_core.reading.pricing import own_costs
+from spanjury_core.summary.traces import summarize
 from spanjury_infra import metrics
 from spanjury_infra.clickhouse import tables
 from spanjury_infra.clickhouse.where import is_open
 from spanjury_infra.errors import Unavailable
 from spanjury_infra.log.base import Record
+from spanjury_schemas.entities import Price
 from spanjury_schemas.frames import ASSEMBLED, SKELETON, TIME, TRACE_KEY
 from spanjury_schemas.topics import Topic, partition_of
 from spanjury_schemas.words import Cause, State
@@ -74,7 +76,7 @@ class Assemble(SeeingStage[Arrived]):
         return _read(records)
 
     async def process(self, arrived: Arrived) -> None:
-        spans, arrivals = arrived
+        spans, arrivals = await self._at_own_prices(arrived), arrived.traces
         known = self._open.among(arrivals)
         unknown = arrivals.select(TRACE_KEY).join(known, TRACE_KEY, "anti")
         stored = await tables.TRACE_IDS.read(self.db, self.seen.among(unknown))
@@ -85,16 +87,37 @@ class Assemble(SeeingStage[Arrived]):
         await asyncio.gather(tables.TRACE_IDS.write(self.db, entries), tables.SPANS.write(self.db, spans))
         await asyncio.to_thread(self._open.add, entries, spans)
 
+    async def _at_own_prices(self, arrived: Arrived) -> pl.DataFrame:
+        spans, control = arrived.spans, self.context.control
+        for project, position in arrived.traces.group_by("project").agg(pl.col("control").max()).iter_rows():
+            await control.reach(position)
+            if prices := control.all(Price, project, position):
+                own = pl.when(project=project).then(await asyncio.to_thread(own_costs, spans, prices))
+                spans = spans.with_columns(cost_usd=pl.coalesce(own, "cost_usd"))
+        return spans
+
     async def tick(self, now_ns: int) -> None:
         while len(due := self._open.due(now_ns, _TRACES_PER_LOOK)):
             await self._look_at(due, now_ns)
         metrics.OPEN_TRACES.set(len(self._open.entries))
 
     async def _look_at(self, due: pl.DataFrame, now_ns: int) -> None:
+        """A trace that cannot be summed up becomes a dead letter, and is summed up from stand-ins."""
         filed = due.filter(pl.col("handle").is_null()).select("project", "at", "trace_id")
         loaded = await tables.SPANS.read(self.db, filed, SKELETON)
         skeletons = pl.concat([await asyncio.to_thread(self._open.skeletons, due), loaded])
-        summaries = await self._summaries(skeletons)
+        try:
+            await self._settle(due, await asyncio.to_thread(summarize, skeletons), now_ns)
+        except (Unavailable, MemoryError):
+            raise
+        except FAULTS as error:
+            if len(due) == 1:
+                await self._settle(due, await self._set_aside(skeletons, error), now_ns)
+            else:
+                await self._look_at(due.head(len(due) // 2), now_ns)
+                await self._look_at(due.slice(len(due) // 2), now_ns)
+
+    async def _settle(self, due: pl.DataFrame, summaries: pl.DataFrame, now_ns: int) -> None:
         news, closed, waiting = await asyncio.to_thread(self._judge_silence, due, summaries, now_ns)
         await append_frame(self.log, Topic.TRACES, news, "trace_id")
         await tables.TRACE_IDS.write(self.db, closed)
@@ -115,7 +138,8 @@ class Assemble(SeeingStage[Arrived]):
             .otherwise(orphan_ns)
         )
         traces = traces.with_columns(changed=changed, due=pl.col("touched") + wait)
-        closes = ~pl.col("changed") | (pl.col("due") <= now_ns)
+        # Log records whose spans have not come have no summary, and wait.
+        closes = (pl.col("new_digest") == pl.col("digest")).fill_null(False) | (pl.col("due") <= now_ns)
         closed_before, cause = pl.col("digest") > 0, pl.col("cause")
         closed = traces.filter(closes).with_columns(
             cause=pl.when(closed_before, cause == Cause.LIVE).then(pl.lit(Cause.LATE.value)).otherwise(cause),
@@ -125,23 +149,10 @@ class Assemble(SeeingStage[Arrived]):
         )
         waiting = traces.filter(~closes)
         # A trace that has been graded keeps that revision until the next one closes.
-        running = waiting.filter(pl.col("overdue").is_not_null(), ~closed_before)
+        running = waiting.filter("changed", pl.col("overdue").is_not_null(), ~closed_before)
         running = running.with_columns(digest="new_digest", state=pl.lit(State.RUNNING.value))
         news = pl.concat([each.select(ASSEMBLED.names()) for each in (closed.filter("changed"), running)])
         return news, closed, waiting.with_columns(overdue=pl.lit(None, pl.Int64))
-
-    async def _summaries(self, skeletons: pl.DataFrame) -> pl.DataFrame:
-        """A trace that cannot be summed up becomes a dead letter, and is summed up from stand-ins."""
-        try:
-            return await asyncio.to_thread(summarize, skeletons)
-        except (Unavailable, MemoryError):
-            raise
-        except FAULTS as error:
-            keys = skeletons.select(TRACE_KEY).unique()
-            if len(keys) <= 1:
-                return await self._set_aside(skeletons, error)
-        halves = (keys.head(len(keys) // 2), keys.slice(len(keys) // 2))
-        return pl.concat([await self._summaries(skeletons.join(half, TRACE_KEY, "semi")) for half in halves])
 
     async def _set_aside(self, skeletons: pl.DataFrame, error: BaseException) -> pl.DataFrame:
         project, trace_id = skeletons.select(TRACE_KEY).row(0)
@@ -151,7 +162,9 @@ class Assemble(SeeingStage[Arrived]):
         # Re-driving this opens the trace again. Its real spans are stored, and outrank their stand-ins.
         record = pack(self.topic, partition, stand_ins(ids), len(ids), headers)
         await dead_letters.set_aside(self.log, self.name, record, error)
-        return summarize(_read([record]).spans.select(SKELETON.names()))
+        # Above every earlier revision, and just below the one that a re-drive will make.
+        digest = skeletons.group_by("span_id").agg(pl.col("version").max())["version"].sum() - 1
+        return summarize(_read([record]).spans.select(SKELETON.names())).with_columns(digest=pl.lit(digest, pl.UInt64))
 
     def halve(self, record: Record) -> list[Record]:
         body = unpack(record)

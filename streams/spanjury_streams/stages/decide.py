@@ -11,7 +11,7 @@ from spanjury_infra.log.base import Record
 from spanjury_schemas.frames import SCORES, TIME, TRACE_KEY, TURN
 from spanjury_schemas.topics import Topic
 from spanjury_schemas.words import Purpose, State, SubjectType
-from spanjury_streams.records import append_frame, read_frames
+from spanjury_streams.records import append_frame, frame_bytes, read_frames, repack
 from spanjury_streams.stage import FrameStage
 from spanjury_streams.stages.decisions import announce
 from spanjury_streams.stages.seen import SeeingStage
@@ -42,6 +42,11 @@ class Decide(SeeingStage[pl.DataFrame], FrameStage):
         await tables.SCORES.write(self.db, pl.concat([scores, await self._withdrawn(fresh, scores)]))
         await tables.TRACES.write(self.db, fresh)
         await self._announce(fresh)
+
+    def stand_in(self, record: Record) -> Record:
+        traces = read_frames([record]).with_columns(pl.col("scores").list.head(0), damaged=True)
+        traces = traces.with_columns(expected_scores=pl.lit(0, pl.Int64))
+        return repack(record, frame_bytes(traces), len(traces))
 
     async def _withdrawn(self, fresh: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
         """Scores of earlier revisions whose evaluators no longer apply."""

@@ -5,10 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from tests.support.builds import built
 from tests.support.waiting import eventually, free_port, is_listening
-
-POM = Path(__file__).with_name("pom.xml")
-JARS = POM.parents[3] / ".cache" / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
 
 PROPERTIES = """
 process.roles=broker,controller
@@ -25,22 +23,11 @@ log.cleaner.dedupe.buffer.size=2097152
 """
 
 
-def missing_tool():
-    needed = ["java"] if JARS.exists() else ["java", "mvn"]
-    return next((tool for tool in needed if not shutil.which(tool)), None)
-
-
-def fetch_jars():
-    if not JARS.exists():
-        partial = JARS.with_suffix(".partial")
-        goal = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
-        subprocess.run(["mvn", "--batch-mode", "--quiet", "--file", POM, *goal], check=True)
-        partial.rename(JARS)
-
-
 class Broker:
     def __init__(self, home):
-        fetch_jars()
+        self._jars = (
+            built("kafka", "mvn", "--batch-mode", "--quiet", "dependency:copy-dependencies") / "target/dependency"
+        )
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
         self._home, self._properties = home, home / "server.properties"
@@ -50,7 +37,7 @@ class Broker:
 
     def _java(self, *arguments):
         with (self._home / "output").open("ab") as output:
-            options = ["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{JARS}/*"]
+            options = ["-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", f"{self._jars}/*"]
             options.append("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
             return subprocess.Popen(["java", *options, *arguments], stdout=output, stderr=output)
 

@@ -1,0 +1,72 @@
+"""GenAI log records, made to travel with spans.
+
+The records about one span become the events of an attachment: a child of that span that is marked as no
+span. So they are stored, replayed and revised as spans are, whichever of the two comes first.
+"""
+
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from xxhash import xxh3_64_digest
+
+from spanjury_core.otlp.messages import ATTACHED_FLAG, DEEP, OPAQUE_PAIRS, SHALLOW
+from spanjury_core.otlp.requests import NOT_OTLP, InvalidRequest
+
+_GENAI = b"gen_ai."
+_NAME_KEY = b"\n\nevent.name\x12"
+
+
+def as_attachments(body: bytes) -> bytes:
+    """A request of attachments, from a request of logs. Other records, and those of no span, are left out."""
+    request = OPAQUE_PAIRS["Request"]()
+    try:
+        for resource in OPAQUE_PAIRS["Logs"].FromString(body).resource_logs:
+            scopes = request.resource_spans.add(resource=resource.resource).scope_spans
+            for scope in resource.scope_logs:
+                _attach(scope.log_records, scopes.add(scope=scope.scope).spans)
+    except DecodeError as error:
+        raise InvalidRequest(NOT_OTLP) from error
+    return bytes(request.SerializeToString())
+
+
+def _attach(records: Any, spans: Any) -> None:
+    attachments: dict[tuple[bytes, bytes], Any] = {}
+    for record in records:
+        name = record.event_name or _older_name(record)
+        about = record.trace_id, record.span_id
+        if not name.startswith(_GENAI) or not any(about[1]):
+            continue
+        time = record.time or record.observed_time
+        if (attachment := attachments.get(about)) is None:
+            attachment = attachments[about] = spans.add(
+                trace_id=about[0], parent_span_id=about[1], flags=ATTACHED_FLAG, start=time
+            )
+        attachment.end = max(attachment.end, time)
+        attachment.events.add(time=time, name=name, attributes=[*record.attributes, *_fields(record.body)])
+    for attachment in attachments.values():
+        attachment.span_id = xxh3_64_digest(attachment.SerializeToString())
+
+
+def _older_name(record: Any) -> bytes:
+    named = (pair for pair in record.attributes if pair.startswith(_NAME_KEY))
+    return next((DEEP["KeyValue"].FromString(pair).value.text for pair in named), b"")
+
+
+def _fields(body: Any) -> Any:
+    match body.WhichOneof("kind"):
+        case "pairs":
+            return body.pairs.values
+        case None:
+            return ()
+        case _:
+            return [OPAQUE_PAIRS["KeyValue"](key=b"body", value=body).SerializeToString()]
+
+
+def holds_logs(body: bytes) -> bool:
+    """Nothing in a file says which signal it holds. But a log record starts with a time, and a span with an id."""
+    try:
+        resources = SHALLOW["Request"].FromString(body).resource_spans
+    except DecodeError as error:
+        raise InvalidRequest(NOT_OTLP) from error
+    items = (item for resource in resources for scope in resource.scope_spans for item in scope.spans)
+    return not next(items, b"\n").startswith((b"\n", b"\x12"))

@@ -1,0 +1,1 @@
+"""What each span means."""

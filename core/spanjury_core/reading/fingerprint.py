@@ -1,0 +1,105 @@
+"""The two halves of an agent's version: what it is told, and how its model is set up."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import polars as pl
+from xxhash import xxh3_64_intdigest
+
+from spanjury_core import conventions
+from spanjury_core.conventions.table import Fact
+from spanjury_core.reading import messages
+from spanjury_core.reading.dialogue import Prompt, scattered, text_of
+from spanjury_core.reading.facts import Facts
+
+# Programs often choose `max_tokens` and `seed` anew for each call.
+_SETTINGS = (Fact.TEMPERATURE, Fact.TOP_P, Fact.TOP_K, Fact.FREQUENCY_PENALTY, Fact.PRESENCE_PENALTY)
+
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
+_DAY = "[0-9]{1,2}(?:st|nd|rd|th|\\.)?"
+_VOLATILE = "|".join(
+    [
+        r"[\w.+-]+@[\w-]+\.[\w.]*\w",
+        r"[0-9]{4}-[0-9]{2}-[0-9]{2}t?|[0-9]{1,4}[/.-][0-9]{1,2}[/.-][0-9]{2,4}|[0-9]{4}年[0-9]{1,2}月[0-9]{1,2}日",
+        r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?(?:z|[+-][0-9]{2}:?[0-9]{2}| ?[ap]m)?",
+        rf"\b(?:{_MONTH} {_DAY}(?:,? [0-9]{{4}})?|{_DAY} (?:of )?{_MONTH}(?:,? [0-9]{{4}})?|{_MONTH} [0-9]{{4}})\b",
+        rf"\b{_DAY} [^ 0-9]{{3,10}} 20[0-9]{{2}}\b",
+        r"\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b",
+        r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{16,}\b|\b[0-9]{7,}\b",
+        # A word that mixes letters and digits and is too long to be a unit, or any that is called an id.
+        r"\b[a-z]+(?:[_-][a-z]+)*[_-][a-z0-9]*[0-9][\w-]*|\b(?:[a-z]+[0-9]+[a-z0-9]{3,}|[0-9]+[a-z]+[0-9][a-z0-9]{3,})\b",
+        r"(?:\b|_)id\b[\"']?(?: is|:|=| )[ \"'#]*[\w-]*[0-9][\w-]*",
+        r"(?:#|\b(?:user|customer|account|order|ticket|session|request|number) )[0-9]+\b",
+    ]
+)
+
+
+def fingerprints(facts: Facts, prompts: dict[int, Prompt], model: pl.Series) -> list[pl.Series]:
+    count = len(model)
+    told = scattered({row: prompt.instructions for row, prompt in prompts.items() if prompt.instructions}, count)
+    if (apart := facts.find(Fact.INSTRUCTIONS)) is not None:
+        told = _mapped(apart, _instructions_text, pl.String).fill_null(told)
+    parts = pl.DataFrame({"model": model, "tools": _tool_names(facts, prompts, count)}).select(
+        template=pl.when(facts[Fact.PROMPT_NAME].is_not_null() | facts[Fact.PROMPT_TEMPLATE].is_not_null()).then(
+            _joined(pl.coalesce(facts[Fact.PROMPT_NAME], facts[Fact.PROMPT_TEMPLATE]), facts[Fact.PROMPT_VERSION])
+        ),
+        setup=pl.when(pl.col("model").is_not_null()).then(
+            _joined(pl.col("model"), pl.col("tools"), *(facts.number(fact) for fact in _SETTINGS))
+        ),
+    )
+    distinct = told.drop_nulls().unique()
+    steady = distinct.str.to_lowercase().str.replace_all(_VOLATILE, "#").str.replace_all(r"\s\s+|[\t\r\n]", " ")
+    hashes = pl.Series(map(_hash, steady), dtype=pl.UInt64)
+    return [
+        _mapped(parts["template"].extend_constant(None, count - len(parts)), _hash, pl.UInt64).alias("template_hash"),
+        told.replace_strict(distinct, hashes, default=None, return_dtype=pl.UInt64).alias("instructions_hash"),
+        _mapped(parts["setup"], _hash, pl.UInt64).alias("setup_hash"),
+    ]
+
+
+def base_model(model: pl.Expr) -> pl.Expr:
+    """A model's name without its provider and date, which instrumentors give or leave out."""
+    return model.str.to_lowercase().str.replace_all(r"^.*/|[-@]20[0-9]{2}-?[0-9]{2}-?[0-9]{2}$", "")
+
+
+def _joined(*values: pl.Expr) -> pl.Expr:
+    return pl.concat_str([value.cast(pl.String).fill_null("") for value in values], separator="|")
+
+
+def _hash(text: str) -> int:
+    """Stored, so it cannot be the hash of polars, which changes between versions."""
+    return xxh3_64_intdigest(text.encode())
+
+
+def _mapped(texts: pl.Series, read: Callable[[str], Any], kind: Any) -> pl.Series:
+    distinct = texts.drop_nulls().unique()
+    return texts.replace_strict(distinct, pl.Series(map(read, distinct), dtype=kind), default=None, return_dtype=kind)
+
+
+def _instructions_text(text: str) -> str | None:
+    return text_of(messages.parts(messages.parse(text)), limit=None) or text
+
+
+def _tool_names(facts: Facts, prompts: dict[int, Prompt], count: int) -> pl.Series:
+    in_prompts = {row: ",".join(sorted(_names(prompt.tools))) for row, prompt in prompts.items() if prompt.tools}
+    names = scattered(dict(in_prompts), count)
+    definitions = facts.attributes.where(facts.attributes.having(conventions.is_tool_definition))
+    if len(definitions.texts):
+        each = _mapped(definitions.texts, lambda text: ",".join(sorted(_names(text))), pl.String)
+        offered = pl.DataFrame({"row": definitions.owners, "names": each}).sort("names").group_by("row").agg("names")
+        names = names.scatter(offered["row"], offered["names"].list.join(","))
+    return names
+
+
+def _names(definitions: Any, depth: int = 0) -> Iterator[str]:
+    if depth > 4:
+        return
+    if isinstance(definitions, str):
+        parsed = messages.parse(definitions)
+        yield from [parsed] if isinstance(parsed, str) else _names(parsed, depth + 1)
+    elif isinstance(definitions, list):
+        for each in definitions:
+            yield from _names(each, depth + 1)
+    elif isinstance(definitions, dict):
+        inner = definitions.get("function")
+        yield str((inner if isinstance(inner, dict) else definitions).get("name") or definitions.get("type"))

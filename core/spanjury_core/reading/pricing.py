@@ -1,0 +1,98 @@
+"""The cost of model calls. genai-prices gives each model's rates once, and they are applied by column."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from decimal import Decimal
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+from genai_prices.data_snapshot import get_snapshot
+from genai_prices.types import ModelInfo, ModelPrice, TieredPrices
+from numpy.typing import NDArray
+
+from spanjury_schemas.entities import Price
+from spanjury_schemas.frames import TOKENS
+from spanjury_schemas.words import SpanKind
+
+Amounts = NDArray[np.float64]
+PriceOf = Callable[[str | None, str, datetime], ModelPrice | None]
+
+# A model that runs on the user's own machine may share its name with one that is sold.
+_SELF_HOSTED = re.compile(r"(?:ollama|(?:hosted_)?vllm|lm_?studio|llama.?cpp|local)", re.IGNORECASE)
+
+
+def costs(calls: pl.DataFrame, price_of: PriceOf | None = None) -> pl.Series:
+    """US dollars for each row's tokens. Null where the model, its price or its usage is unknown."""
+    result = np.full(len(calls), np.nan)
+    tokens = calls.select(pl.col(TOKENS).fill_null(0).cast(pl.Float64)).to_numpy()
+    groups = (
+        calls.select("kind", "provider", "model", "started_at", "input_tokens", "output_tokens")
+        .with_row_index()
+        .drop_nulls(["model", "input_tokens"])
+        .filter(pl.col("output_tokens").is_not_null() | (pl.col("kind") == SpanKind.EMBEDDING))
+        # Some prices change with the time of day, and none more often than this.
+        .group_by("provider", "model", pl.col("started_at").dt.truncate("30m"))
+        .agg("index")
+    )
+    for provider, name, time, rows in zip(*groups.get_columns(), strict=True):
+        if price := (price_of or _list_price)(provider, name, time):
+            result[rows.to_numpy()] = _cost(price, *tokens[rows.to_numpy()].T)
+    return pl.Series("cost_usd", result, nan_to_null=True)
+
+
+def own_costs(calls: pl.DataFrame, prices: Sequence[Price]) -> pl.Series:
+    """By a project's own prices. Of those that match a model, the one with the longest name holds."""
+
+    def price_of(_provider: str | None, name: str, _time: datetime) -> ModelPrice | None:
+        matching = (each for each in prices if fnmatchcase(name.lower(), each.model.lower()))
+        if not (price := max(matching, key=lambda each: len(each.model), default=None)):
+            return None
+        rates = price.model_dump(include={"input", "output", "cache_read", "cache_write"}, exclude_none=True)
+        rates |= {} if price.reasoning is None else {"output_reasoning": price.reasoning}
+        return ModelPrice(**{f"{unit}_mtok": Decimal(rate) for unit, rate in rates.items()})
+
+    return costs(calls, price_of)
+
+
+def _list_price(provider: str | None, name: str, time: datetime) -> ModelPrice | None:
+    if _SELF_HOSTED.match(provider or "") or _SELF_HOSTED.match(name):
+        return None
+    # Routers put the vendor before the name, and a client of one vendor's API often calls another's models.
+    vendor, _, bare = name.rpartition("/")
+    tries = [(provider, name), (vendor.partition("/")[0], bare), (None, bare), ("openrouter", name)]
+    model = next(filter(None, (_model(*each) for each in tries[: 4 if vendor else 3])), None)
+    return model.get_prices(time) if model else None
+
+
+@lru_cache(maxsize=4096)
+def _model(provider: str | None, name: str) -> ModelInfo | None:
+    try:
+        return get_snapshot().find_provider_model(name, None, provider or None, None)[1]
+    except LookupError:
+        return None
+
+
+def _cost(
+    price: ModelPrice, sent: Amounts, produced: Amounts, read: Amounts, written: Amounts, reasoned: Amounts
+) -> Amounts:
+    def rate(*prices: Decimal | TieredPrices | None) -> Amounts:
+        chosen = next((each for each in prices if each is not None), Decimal(0))
+        if isinstance(chosen, Decimal):
+            return np.full_like(sent, float(chosen))
+        rates = np.array([chosen.base, *(tier.price for tier in chosen.tiers)], np.float64)
+        return rates[np.searchsorted([tier.start for tier in chosen.tiers], sent)]
+
+    if price.input_mtok is None and price.requests_kcount is None and vars(price):
+        # Sold by the second or by the image, which tokens do not tell.
+        return np.full_like(sent, np.nan)
+    per_million = (
+        (sent - read - written) * rate(price.input_mtok)
+        + read * rate(price.cache_read_mtok, price.input_mtok)
+        + written * rate(price.cache_write_mtok, price.input_mtok)
+        + (produced - reasoned) * rate(price.output_mtok)
+        + reasoned * rate(price.output_reasoning_mtok, price.output_mtok)
+    )
+    return per_million / 1e6 + rate(price.requests_kcount) / 1e3

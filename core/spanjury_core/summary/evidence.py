@@ -1,0 +1,87 @@
+"""What the structural checks need to know of a trace, from its placed spans."""
+
+import polars as pl
+
+from spanjury_core.summary.calls import MOMENT
+from spanjury_schemas.words import RUN_KINDS, SpanKind
+
+_kind, _failed, _run = pl.col("kind"), pl.col("failed"), pl.col("run")
+_is_root = pl.col("parent_id").is_null()
+_is_generation = _kind == SpanKind.GENERATION
+
+
+def faults(spans: pl.DataFrame) -> pl.DataFrame:
+    """The span that ended the run, and the first tool call that failed."""
+    troubled = spans.filter(_failed.any().over("trace"))
+    answered_until = pl.when(_is_generation & ~_failed).then("ended_at").max().over("trace")
+    # A model call that succeeds beside a failed one stands in for it. An agent's own calls do not.
+    failed_at = pl.when(_is_generation).then("started_at").otherwise("ended_at")
+    never_recovered = _kind.is_in([SpanKind.GENERATION, SpanKind.AGENT]) & (answered_until <= failed_at).fill_null(True)
+    ended_run = _is_root | (_run & ~pl.col("top")) | (_run & (_kind == SpanKind.AGENT)) | never_recovered
+    error = pl.concat_str("error_type", "error_message", separator=": ", ignore_nulls=True)
+    error = pl.when(error != "").then(error).otherwise(pl.lit("an error with no message"))
+    failures = troubled.with_columns(fatal=_failed & ended_run).filter(_failed)
+    # An error passes up through the spans above it. The last one to be raised is what ended the run.
+    origins = failures.filter(pl.col("fatal").any().over("trace"))
+    origins = origins.filter(pl.col("fatal") | pl.col("fault_origin") & _carried_up())
+    run_fault = (
+        origins.sort("fault_origin", "ended_at", "span_id")
+        .select("trace", run_fault=pl.struct("span_id", "name", error=error))
+        .unique("trace", keep="last")
+    )
+    tool_fault = (
+        failures.filter("tool_call")
+        .select("trace", tool_fault=pl.struct("span_id", name="tool_name", error=error))
+        .unique("trace", keep="first")
+    )
+    return run_fault.join(tool_fault, "trace", "full", coalesce=True)
+
+
+def _carried_up() -> pl.Expr:
+    """Whether a span that ended the run has this span's error."""
+    return pl.col("fatal").any().over("trace", "error_type", "error_message")
+
+
+def requests(spans: pl.DataFrame) -> pl.DataFrame:
+    """The tool calls that models asked for, and those of them that left no span and no result."""
+    asking = spans.select("trace", "span_id", "requested_tools", "kind", "run", "parent_id", "started_at", "ended_at")
+    asked = asking.filter(pl.col("requested_tools").list.len() > 0).explode("requested_tools").unnest("requested_tools")
+    call = ["trace", "name", "call_id"]
+    # A call that the run itself returns is for its caller to make, in another trace.
+    returned = asked.filter(_run, ~_is_generation)
+    made = asked.filter(_is_generation, ~_is_root).join(returned, call, "anti", maintain_order="left")
+    # Two spans that describe one model call repeat its requests.
+    if made.select(pl.struct(call).is_duplicated().any()).item():
+        views = made.with_columns(moment=MOMENT.over(call))
+        made = views.filter((pl.col("span_id") == pl.col("span_id").first()).over(*call, "moment"))
+    if made.is_empty():
+        spans = spans.clear()
+    answered = pl.concat(
+        [
+            spans.select("trace", answer="answered_calls").explode("answer"),
+            spans.select("trace", answer="tool_call_id"),
+        ]
+    ).drop_nulls()
+    ran = spans.filter("tool_call").group_by("trace", name="tool_name").agg(ran=pl.len())
+    seen = spans.group_by("trace").agg(
+        traces_steps=_kind.is_in([*RUN_KINDS, SpanKind.TOOL]).any(), hands_off=(_kind == SpanKind.DELEGATE).any()
+    )
+    made = (
+        made.with_columns(answer=pl.coalesce("call_id", "name"))
+        .join(answered.group_by("trace", "answer").len("results"), ["trace", "answer"], "left", maintain_order="left")
+        .join(ran, ["trace", "name"], "left", maintain_order="left")
+        .join(seen, "trace", maintain_order="left")
+        .with_columns(met=pl.int_range(pl.len()).over("trace", "answer") < pl.col("results").fill_null(0))
+        .sort("met", descending=True, maintain_order=True)
+    )
+    # Runs of a tool cover the requests that are known to be met first, and then the others in order.
+    uncovered = pl.int_range(pl.len()).over("trace", "name") >= pl.col("ran").fill_null(0)
+    is_handoff = pl.col("hands_off") & pl.col("name").str.contains("^(?:transfer|hand_?off|delegate)")
+    # Where only model calls are traced, a missing tool span says nothing.
+    excused = (pl.col("optional") & pl.col("ran").is_null()) | is_handoff | ~pl.col("traces_steps")
+    return (
+        made.with_columns(unmet=~pl.col("met") & uncovered)
+        .filter(~(pl.col("unmet") & excused))
+        .group_by("trace")
+        .agg(tool_requests=pl.len().cast(pl.Int64), unmet_requests=pl.struct("name", "span_id").filter("unmet"))
+    )

@@ -1,0 +1,98 @@
+"""OTLP over HTTP. Answers are in the request's encoding, and errors are a `google.rpc.Status`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from http import HTTPStatus
+
+import pyarrow as pa
+from fastapi import APIRouter, Request, Response
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.json_format import MessageToJson
+from google.protobuf.message import Message
+from google.rpc.status_pb2 import Status
+from starlette.requests import ClientDisconnect
+
+from spanjury.dependencies import runtime_of
+from spanjury.errors import BadRequest, Refusal, TooLarge, UnsupportedMedia, explain
+from spanjury.gateway.service import MAX_REQUEST_BYTES, sender, take
+from spanjury_core.otlp.exports import Export, Signal
+from spanjury_infra import metrics
+from spanjury_infra.errors import Unavailable
+from spanjury_schemas.words import Cause
+
+PROTOBUF, JSON = "application/x-protobuf", "application/json"
+
+_TOO_LARGE = f"A request may hold {MAX_REQUEST_BYTES >> 20} MiB after decompression. Send smaller batches."
+_READ_BYTES = 2**20
+_SIGNALS = {"traces": Signal.TRACES, "logs": Signal.LOGS, "metrics": None}
+_ABOUT = {"requestBody": {"content": {PROTOBUF: {}, JSON: {}}}, "security": [{"HTTPBearer": []}]}
+
+router = APIRouter(tags=["otlp"])
+
+
+def _endpoint(signal: Signal | None) -> Callable[[Request], Awaitable[Response]]:
+    async def export(request: Request) -> Response:
+        """Takes an OTLP export request. 200 means that the log holds what is kept of it."""
+        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        status, headers = HTTPStatus.OK, dict[str, str]()
+        try:
+            answer = await _accept(request, signal, media_type)
+        except (Refusal, Unavailable) as error:
+            answer, (status, headers) = Status(message=str(error)), explain(error)
+        metrics.OTLP_REQUESTS.labels(int(status)).inc()
+        if media_type == JSON:
+            return Response(MessageToJson(answer, indent=None), status, headers, JSON)
+        return Response(answer.SerializeToString(), status, headers, PROTOBUF)
+
+    return export
+
+
+for _name, _signal in _SIGNALS.items():
+    for _prefix, _owner in (("", "otlp"), ("/api/public/otel", "langfuse")):
+        router.post(
+            f"{_prefix}/v1/{_name}", response_class=Response, name=f"export_{_owner}_{_name}", openapi_extra=_ABOUT
+        )(_endpoint(_signal))
+
+
+async def _accept(request: Request, signal: Signal | None, media_type: str) -> Message:
+    runtime = await runtime_of(request)
+    caller = await sender(runtime.control, request.headers.get("authorization", ""))
+    if media_type not in (PROTOBUF, JSON):
+        raise UnsupportedMedia(f"The Content-Type must be {PROTOBUF} or {JSON}, not `{media_type}`.")
+    encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
+    if encoding not in ("identity", "gzip", "zstd"):
+        raise UnsupportedMedia(f"The Content-Encoding must be gzip, zstd or absent, not `{encoding}`.")
+    if signal is None:
+        return Empty()
+    runtime.intake.admit()
+    body = await _read(request)
+    if encoding != "identity":
+        body = await asyncio.to_thread(_decompress, body, encoding)
+    cause = Cause.IMPORT if request.headers.get("spanjury-cause") == Cause.IMPORT else Cause.LIVE
+    return await take(runtime.intake, caller, Export(body, signal, media_type == JSON), cause)
+
+
+async def _read(request: Request) -> bytes:
+    if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
+        raise TooLarge(_TOO_LARGE)
+    chunks, size = [], 0
+    try:
+        async for chunk in request.stream():
+            if (size := size + len(chunk)) > MAX_REQUEST_BYTES:
+                raise TooLarge(_TOO_LARGE)
+            chunks.append(chunk)
+    except ClientDisconnect as error:
+        raise BadRequest("The body was cut short.") from error
+    return b"".join(chunks)
+
+
+def _decompress(body: bytes, encoding: str) -> bytes:
+    stream, chunks = pa.CompressedInputStream(pa.BufferReader(body), encoding), []
+    try:
+        while chunk := stream.read(_READ_BYTES):
+            chunks.append(chunk)
+            if len(chunks) * _READ_BYTES > MAX_REQUEST_BYTES:
+                raise TooLarge(_TOO_LARGE)
+    except OSError as error:
+        raise BadRequest(f"The body is not valid {encoding}: {error}") from error
+    return b"".join(chunks)

@@ -1,0 +1,46 @@
+"""What every transport does with an export request."""
+
+import base64
+
+from google.protobuf.message import Message
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from spanjury.access.principal import Action, Principal, authenticate
+from spanjury.errors import BadRequest, Unauthenticated
+from spanjury_core.otlp.exports import Export, Signal
+from spanjury_core.otlp.requests import InvalidRequest
+from spanjury_infra.control import Control
+from spanjury_schemas.words import Cause
+from spanjury_streams.intake import Intake
+
+MAX_REQUEST_BYTES = 64 * 2**20
+
+
+async def sender(control: Control, authorization: str) -> Principal:
+    """Langfuse's SDKs send their secret key as the password of Basic authentication."""
+    scheme, _, secret = authorization.strip().partition(" ")
+    if scheme.lower() == "basic":
+        try:
+            secret = base64.b64decode(secret).decode().partition(":")[2]
+        except ValueError as error:
+            raise Unauthenticated("The Basic credentials are not base64.") from error
+    principal = await authenticate(control, secret.strip() if scheme.lower() in ("basic", "bearer") else None)
+    principal.project_for(Action.INGEST)
+    return principal
+
+
+async def take(intake: Intake, principal: Principal, export: Export, cause: Cause = Cause.LIVE) -> Message:
+    """OTLP's response, once the log holds the request."""
+    try:
+        receipt = await intake.accept(export, principal.project_for(Action.INGEST), principal.key.env, cause)
+    except InvalidRequest as error:
+        raise BadRequest(str(error)) from error
+    count = receipt.rejected.total()
+    reasons = "; ".join(f"{each} refused because {reason}" for reason, each in receipt.rejected.items())
+    is_logs = export.signal is Signal.LOGS
+    response = ExportLogsServiceResponse() if is_logs else ExportTraceServiceResponse()
+    if count:
+        response.partial_success.error_message = reasons
+        setattr(response.partial_success, "rejected_log_records" if is_logs else "rejected_spans", count)
+    return response

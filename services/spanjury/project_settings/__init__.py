@@ -1,0 +1,1 @@
+"""A project's own prices, and what is masked in its spans."""
