@@ -24,13 +24,17 @@ DEFAULT_SPANS = {"lean": 1_000_000, "chat": 200_000}
 
 
 class Server:
-    def __init__(self, process, port, home):
-        self.process, self.home = process, home
+    def __init__(self, process, port, grpc_port, home, settings):
+        self.process, self.grpc_port, self.home, self.settings = process, grpc_port, home, settings
         headers = {"Authorization": f"Bearer {KEY}", "Content-Type": "application/x-protobuf"}
         self.http = httpx.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=60, trust_env=False)
 
-    def send(self, body):
-        wait_for(lambda: (response := self.http.post("/v1/traces", content=body)).status_code != 503 and response, 1)
+    def send(self, body, headers=None, signal="traces"):
+        def post():
+            response = self.http.post(f"/v1/{signal}", content=body, headers=headers)
+            return response.status_code != 503 and response.raise_for_status()
+
+        wait_for(post, 1)
 
     def get(self, path):
         return self.http.get(f"/api/v1/{path}").json()
@@ -52,21 +56,22 @@ def wait_for(condition, every, seconds=600):
     while time.monotonic() < deadline:
         with suppress(httpx.TransportError):
             if result := condition():
-                return result.raise_for_status() if isinstance(result, httpx.Response) else result
+                return result
         time.sleep(every)
     raise TimeoutError(f"Still waiting after {seconds} s.")
 
 
 @contextmanager
-def running():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    settings = {"SPANJURY_API_KEY": KEY, "SPANJURY_TOPIC_PREFIX": f"benchmark{time.time_ns()}"}
+def running(settings=None):
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        port, grpc_port = one.getsockname()[1], other.getsockname()[1]
+    settings = (settings or {}) | {"SPANJURY_API_KEY": KEY, "SPANJURY_TOPIC_PREFIX": f"benchmark{time.time_ns()}"}
     with tempfile.TemporaryDirectory() as home:
-        command = [sys.executable, "-m", "spanjury", "up", "--data-dir", home, "--port", str(port), "--grpc-port", "0"]
+        command = [sys.executable, "-m", "spanjury", "up", "--data-dir", home, "--port", str(port)]
+        command += ["--grpc-port", str(grpc_port)]
         with subprocess.Popen(command, env=os.environ | settings, stdout=subprocess.DEVNULL) as process:
             try:
-                server = Server(process, port, Path(home))
+                server = Server(process, port, grpc_port, Path(home), settings)
                 wait_for(lambda: server.http.get("/healthz").is_success, 0.05, 60)
                 yield server
             finally:

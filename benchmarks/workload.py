@@ -4,14 +4,17 @@ Conversations interleave and spans leave in order of their end, so traces stradd
 profile each model call carries the system prompt and the whole history. `lean` has content capture off.
 """
 
+import base64
 import json
 import random
+import re
 import string
 import time
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import accumulate
 
+from google.protobuf.json_format import MessageToJson
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
@@ -120,6 +123,12 @@ def request(spans):
     return ExportTraceServiceRequest(
         resource_spans=[{"resource": resource, "scope_spans": [scope]}]
     ).SerializeToString()
+
+
+def as_json(body):
+    """A request in OTLP's JSON, whose ids are hex."""
+    text = MessageToJson(ExportTraceServiceRequest.FromString(body), indent=None, use_integers_for_enums=True)
+    return re.sub(r'(?<=Id": ")[^"]+', lambda match: base64.b64decode(match[0]).hex(), text)
 
 
 def generate(profile, spans, *, seed=0, batch=512):

@@ -4,10 +4,11 @@ import pytest
 from google.protobuf.json_format import MessageToJson
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from benchmarks.workload import as_json
 from spanjury_core.otlp.exports import Export
 from spanjury_core.otlp.requests import InvalidRequest
 from tests.support.grading import normalized
-from tests.support.spans import Run, as_json, finished, pairs, request
+from tests.support.spans import Run, finished, pairs, request
 
 
 def from_json(text):

@@ -44,7 +44,8 @@ def test_only_the_failure_that_happened_is_reported_and_nothing_is_waited_for(fo
         assert trace["cost_usd"] or not trace["input_tokens"]
 
 
-@named(STACKS)
+# In these two, the second turn really has other tools or another model.
+@named([folder for folder in STACKS if folder.name not in ("structured-output", "tracely-sdk")])
 def test_an_agent_keeps_its_version_from_turn_to_turn(folder):
     first, second, _ = turns(folder)
 

@@ -7,10 +7,11 @@ import json
 import pyarrow as pa
 import pytest
 
+from benchmarks.workload import as_json
 from spanjury.transfer import files
 from spanjury.transfer.files import UnreadableFile, read_messages
 from tests.support.grading import normalized
-from tests.support.spans import as_json, finished, request
+from tests.support.spans import finished, request
 
 RUNS = [finished(agent="é日本") for _ in range(3)]
 BODIES = [request(*run.spans) for run in RUNS]

@@ -8,6 +8,7 @@ import pytest
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+from benchmarks.workload import as_json
 from spanjury_core.otlp.exports import Export
 from spanjury_infra.control import Control
 from spanjury_schemas.topics import Topic
@@ -16,7 +17,7 @@ from spanjury_streams.progress import Progress
 from spanjury_streams.records import unpack
 from tests.support.fixtures import FOLDERS, expectations, requests_in
 from tests.support.processes import JSON, PROTOBUF, tally
-from tests.support.spans import Run, as_json, finished, request
+from tests.support.spans import Run, finished, request
 
 GZIP = PROTOBUF | {"Content-Encoding": "gzip"}
 

@@ -4,9 +4,10 @@ import json
 import polars as pl
 import pytest
 
+from benchmarks.workload import as_json
 from tests.support.fixtures import FIXTURES, expectations
 from tests.support.processes import run_cli
-from tests.support.spans import Run, as_json, finished, request, said
+from tests.support.spans import Run, finished, request, said
 
 IN_2024 = 1_710_000_000 * 10**9
 

@@ -1,12 +1,9 @@
 """Spans for tests, built with the official OTLP classes."""
 
-import base64
 import json
 import random
-import re
 import time
 
-from google.protobuf.json_format import MessageToJson
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
@@ -37,12 +34,6 @@ def request(*spans, resource=None, scope="tests"):
     return ExportTraceServiceRequest(
         resource_spans=[{"resource": resource, "scope_spans": [scope]}]
     ).SerializeToString()
-
-
-def as_json(body):
-    """A request in OTLP's JSON, whose ids are hex."""
-    text = MessageToJson(ExportTraceServiceRequest.FromString(body), indent=None, use_integers_for_enums=True)
-    return re.sub(r'(?<=Id": ")[^"]+', lambda match: base64.b64decode(match[0]).hex(), text)
 
 
 def said(role, text=None, calls=(), results=()):

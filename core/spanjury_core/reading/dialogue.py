@@ -61,7 +61,11 @@ def read_dialogue(facts: Facts, speakers: Mask, generations: Mask) -> tuple[list
     answered = pl.Series([call for prompt in prompts.values() for call in prompt.answered_calls], dtype=pl.String)
     answering = np.repeat(np.fromiter(prompts, np.int64), [len(each.answered_calls) for each in prompts.values()])
     captured = np.zeros(count, bool)
-    captured[[*inputs, *outputs]] = True
+    # With capture off, libraries still send an event for each message.
+    asked = [
+        row for row, each in prompts.items() if isinstance(inputs[row], bytes) or each.question or each.instructions
+    ]
+    captured[asked + [row for row, each in replies.items() if each.answer]] = True
     columns = {
         "user_text": scattered({row: prompt.question for row, prompt in prompts.items()}, count),
         "answer_text": scattered({row: reply.answer for row, reply in replies.items()}, count),

@@ -80,7 +80,8 @@ def _unwrapped(value: dict[str, Any], role: str, depth: int) -> list[Any]:
         if isinstance(items := value.get(key), list) and items:
             items = items[0] if (isinstance(items[0], list) and key != "messages") or _is_batch(items) else items
             return _instructions(value) + (items if key in _LISTS[:2] else listed(items[:1], role, depth))
-    texts = [each for each in value.get("args") or () if isinstance(each, str | dict | list)] if "args" in value else []
+    arguments = value.get("args")
+    texts = [each for each in arguments if isinstance(each, str | dict | list)] if isinstance(arguments, list) else []
     inner = [value.get(key) for key in (*_WRAPPERS, *_FIELDS[role])]
     # Of several arguments, any could be the question.
     for candidate in inner + texts * (len(texts) == 1):
@@ -158,7 +159,7 @@ def _part(block: dict[str, Any]) -> Part:
         return _call(call)
     if isinstance(result := _any(block, "function_response", "functionResponse", "toolResult"), dict):
         return _result(result)
-    label = kind or next(iter(block), "")
+    label = kind or next((key for key in block if _MEDIA.search(key)), "unknown")
     if kind in ("uri", "blob") or "modality" in block or not _MEDIA.search(label):
         return block | {"type": label}
     return _media(block, label)

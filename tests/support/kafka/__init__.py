@@ -1,9 +1,6 @@
 """A real single-node Apache Kafka, run from its Maven artifacts."""
 
-import hashlib
-import shutil
 import subprocess
-from pathlib import Path
 
 from tests.support.builds import built
 from tests.support.waiting import eventually, free_port, is_listening
