@@ -1,13 +1,13 @@
 """Removes credentials, and whatever else a project asks, from a request before anything stores it."""
 
 import re
+import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import numpy as np
+import hyperscan
 import polars as pl
-import pyarrow as pa
 
 from spanjury_core import conventions
 from spanjury_core.conventions.genai import MESSAGE_FIELDS
@@ -33,9 +33,9 @@ _FORMATS = "|".join(
         r"sj_[0-9a-f]{48}",
         r"(?:AKIA|ASIA)[A-Z0-9]{16}",
         r"AIza[A-Za-z0-9_-]{35}",
-        r"eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*",
     ]
 )
+_JWT = r"eyJ[A-Za-z0-9_-]{8,}\.eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*"
 _BEARER = r"[A-Za-z0-9._~+/-]*[0-9][A-Za-z0-9._~+/-]{7,}=*|[A-Za-z0-9._~+/-]{20,}=*"
 _PRIVATE_KEY = r"-----BEGIN [A-Z ]*PRIVATE KEY-----"
 _QUOTE = r"""\\*["']"""
@@ -43,7 +43,7 @@ _QUOTE = r"""\\*["']"""
 # Each rule keeps its first group. No rule takes a quote or leaves half an escape, so JSON stays valid.
 _RULES = (
     # A text in JSON may follow an escape such as \n, which hides the start of a word.
-    rf"(^|[^A-Za-z0-9_]|\\[nrt])(?:{_FORMATS})",
+    rf"(^|[^A-Za-z0-9_]|\\[nrt])(?:{_FORMATS}|{_JWT})",
     rf"""(?i)((?:{_NAME}|["'](?:{_HEADER})){_QUOTE}\s*[:=]\s*{_QUOTE})(?:[^"'\\]|\\+[^"'\\])+""",
     rf"""(?i)((?:{_NAME})=(?:{_QUOTE})?|api[_-]?key: |authorization: (?:basic|token) )[^\s"'\\&,;)\]}}]{{6,}}""",
     rf"([Bb]earer )(?:{_BEARER})",
@@ -51,17 +51,35 @@ _RULES = (
     rf"({_PRIVATE_KEY})(?:[A-Za-z0-9+/=\s]|\\+[nr])+",
 )
 
-# One of these is in any request that a rule would change. Each starts with few enough literals to be fast.
+# Any text that a rule would change shows one of these, and so does a request that has not been decoded.
 _SIGNS = (
-    f"{_FORMATS}|[Bb]earer (?:{_BEARER})|{_PRIVATE_KEY}",
-    r"""(?i-u)(?:key|ken|cret|word|swd|ization|okie)(?:[\x12=:]|\\*["']\s*[:=]\s*\\*["'])""",
+    rf"""(?i)(?:{_NAME}|authorization|cookie)(?:[\x12=:]|{_QUOTE}\s*[:=]\s*{_QUOTE})""",
+    _FORMATS,
+    r"eyJ[A-Za-z0-9_-]{8}|earer [!-~]{8}|-----BEGIN",
     r"""://[^\s/:@"'\\]*:[^\s/@"'\\]+@""",
 )
 
 
+class _Scanner(threading.local):
+    """Finds signs at the speed of memory, where the rules would take longer than all the rest of intake."""
+
+    def __init__(self, signs: hyperscan.Database) -> None:
+        self._signs, self._scratch = signs, hyperscan.Scratch(signs)
+
+    def is_suspect(self, text: bytes) -> bool:
+        found: list[object] = []
+        self._signs.scan(text, lambda *match: found.append(match), scratch=self._scratch)
+        return bool(found)
+
+
+_compiled = hyperscan.Database()
+_compiled.compile([sign.encode() for sign in _SIGNS], flags=hyperscan.HS_FLAG_SINGLEMATCH)
+_SCANNER = _Scanner(_compiled)
+
+
 def masked(body: bytes, privacy: Privacy) -> bytes:
     """A checked request with the same spans."""
-    if not (privacy.patterns or privacy.keys or privacy.drop_content or _may_hold_credentials(body)):
+    if not (privacy.patterns or privacy.keys or privacy.drop_content or _SCANNER.is_suspect(body)):
         return body
     request = DEEP["Request"].FromString(body)
     walk = _Walk(privacy)
@@ -73,13 +91,6 @@ def masked(body: bytes, privacy: Privacy) -> bytes:
                 walk.span(span)
     walk.mask_texts()
     return bytes(request.SerializeToString())
-
-
-def _may_hold_credentials(body: bytes) -> bool:
-    """Searches the undecoded request as one text, which takes a tenth of the time of walking it."""
-    ascii_only = pa.py_buffer(np.minimum(np.frombuffer(body, np.uint8), 127))
-    whole = pl.Series(pa.LargeStringArray.from_buffers(1, pa.py_buffer(np.array([0, len(body)])), ascii_only))
-    return any(whole.str.contains(sign).item() for sign in _SIGNS)
 
 
 class _Walk:
@@ -125,11 +136,10 @@ class _Walk:
                     self._value(item)
 
     def mask_texts(self) -> None:
-        texts = as_text(pl.Series([getattr(*place) for place in self._places], dtype=pl.Binary).to_arrow())
-        suspect = pl.any_horizontal(pl.first().str.contains(each) for each in (*_SIGNS, *self._privacy.patterns))
-        rows = texts.to_frame().select(suspect).to_series().arg_true()
-        cleaned = texts.gather(rows)
-        for rule in _RULES:
+        texts = [getattr(*place) for place in self._places]
+        rows = [row for row, text in enumerate(texts) if self._privacy.patterns or _SCANNER.is_suspect(text)]
+        cleaned = as_text(pl.Series([texts[row] for row in rows], dtype=pl.Binary).to_arrow())
+        for rule in _RULES if rows else ():
             cleaned = cleaned.str.replace_all(rule, f"${{1}}{MASK}${{2}}")
         for pattern in self._privacy.patterns:
             cleaned = cleaned.str.replace_all(pattern, MASK)

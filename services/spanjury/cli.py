@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
+from spanjury.tuning import tune_allocators
 from spanjury_schemas.words import Env, ExportFormat, ExportRows, SubjectType, Verdict
 
 if TYPE_CHECKING:
@@ -31,6 +32,11 @@ Key = Annotated[str, typer.Option(envvar="SPANJURY_API_KEY", help="A key of the 
 
 LOOPBACK = "127.0.0.1"
 LOCAL_URL = f"http://{LOOPBACK}:4318"
+
+
+@app.callback()
+def _before_any_command() -> None:
+    tune_allocators()
 
 
 @app.command()

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 
 from spanjury.settings import Settings
+from spanjury_core.reading.pricing import load_list_prices
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.migrate import migrate
 from spanjury_infra.control import Control
@@ -26,7 +27,7 @@ from spanjury_streams.progress import Progress
 from spanjury_streams.runners.embedded import run_embedded
 from spanjury_streams.runners.worker import Worker
 from spanjury_streams.stage import Context
-from spanjury_streams.stages import EMBEDDED_STAGES, KAFKA_STAGES
+from spanjury_streams.stages import EMBEDDED_STAGES, KAFKA_STAGES, Assemble
 
 logger = logging.getLogger(__name__)
 
@@ -67,6 +68,7 @@ async def open_runtime(settings: Settings, roles: Roles, data_dir: Path | None) 
     assert settings.public_url
     async with AsyncExitStack() as stack:
         scratch = _claim(stack, data_dir) if data_dir else Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        loading = asyncio.create_task(asyncio.to_thread(load_list_prices)) if Assemble.name in roles.stages else None
         log = await _open_log(settings, data_dir)
         stack.push_async_callback(log.close)
         db = tables = None
@@ -94,6 +96,8 @@ async def open_runtime(settings: Settings, roles: Roles, data_dir: Path | None) 
             context = Context(log, db, control, settings.orphan_timeout, settings.public_url)
             workers = [Worker(stage(context), progress) for stage in stages if stage.name in roles.stages]
             in_background(_run(log, workers, scratch))
+        if loading:
+            await loading
         intake = Intake(log, control, progress, settings.max_backlog)
         yield Runtime(settings.public_url, log, control, progress, intake, tables)
 

@@ -1,11 +1,9 @@
 """Runs a process until it is told to stop."""
 
 import asyncio
-import gc
 import logging
 import signal
 import socket
-import sys
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
@@ -21,6 +19,7 @@ from spanjury.gateway.grpc_server import serving_grpc
 from spanjury.gateway.topics import read_topics
 from spanjury.runtime import Roles, Runtime, open_runtime
 from spanjury.settings import Settings
+from spanjury.tuning import tune_interpreter
 from spanjury_core.otlp.exports import Signal
 from spanjury_infra.errors import SetupError
 
@@ -69,7 +68,7 @@ async def serve(settings: Settings, launch: Launch) -> None:
                 timeout_keep_alive=120,
                 timeout_graceful_shutdown=5,
             )
-            _tune_interpreter()
+            tune_interpreter()
             print_banner(url, grpc_url, launch.roles, made_key)
             await _Server(config).serve([listener])
 
@@ -89,14 +88,6 @@ async def _read_input_topics(runtime: Runtime, settings: Settings, inputs: Async
     )
     tasks = await inputs.enter_async_context(asyncio.TaskGroup())
     inputs.callback(tasks.create_task(reading).cancel)
-
-
-def _tune_interpreter() -> None:
-    # Stages make many short-lived objects and few cycles.
-    gc.freeze()
-    gc.set_threshold(50_000)
-    # Native calls let go of the GIL thousands of times a batch, and wait up to this long to get it back.
-    sys.setswitchinterval(0.001)
 
 
 def _listener(host: str, port: int) -> socket.socket:

@@ -24,7 +24,7 @@ def test_imported_traces_land_at_their_own_time_and_say_that_they_were_imported(
         result = cli(project, "import", tmp_path, *stack.glob("*.pb"), stack / "logs")
         assert next(events)[1]["data"]["cause"] == "import"
 
-    assert (result.returncode, result.stdout) == (0, "Imported 13 spans, and logged messages for 5.\n")
+    assert (result.returncode, result.stdout) == (0, "Imported 13 spans, and GenAI log records.\n")
     project.until("stats?since=2024-03-09T00:00:00Z&until=2024-03-10T00:00:00Z", traces=1)
     for trace_id, expected in expectations(stack).items():
         project.until(f"traces/{trace_id}", **expected)

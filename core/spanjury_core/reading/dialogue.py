@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +41,7 @@ def read_dialogue(facts: Facts, speakers: Mask, generations: Mask) -> tuple[list
     """Columns for the spans, and their prompts by row."""
     count = len(speakers)
     inputs, outputs = (sources(facts, side, speakers, generations) for side in (Fact.INPUT, Fact.OUTPUT))
+    read_prompt = _PromptReader()
     prompts = {row: read_prompt(inputs[row]) for row in sorted(inputs)}
     replies = {row: _read_reply(source, bool(generations[row])) for row, source in outputs.items()}
     calls = {row: reply.calls for row, reply in replies.items() if reply.calls}
@@ -50,13 +50,13 @@ def read_dialogue(facts: Facts, speakers: Mask, generations: Mask) -> tuple[list
             calls[row] = _tool_calls(messages.tool_calls(messages.parse(text)))
     forced = dict(_present(facts.find(Fact.FORCED_TOOL)))
     requests = [
-        (row, name, call["id"] and str(call["id"]), name == forced.get(row) or bool(_OUTPUT_TOOL.fullmatch(name)))
+        (row, name, str(call.get("id") or "") or None, name == forced.get(row) or bool(_OUTPUT_TOOL.fullmatch(name)))
         for row in sorted(calls)
         for call in calls[row]
         for name in [str(call["name"])]
     ]
     schema = {"row": pl.Int64, "name": pl.String, "call_id": pl.String, "optional": pl.Boolean}
-    requested = pl.DataFrame([(*each[:2], each[2] or None, each[3]) for each in requests], schema, orient="row")
+    requested = pl.DataFrame(requests, schema, orient="row")
     requested = requested.with_columns(pl.col(pl.String).str.head(NAME_LIMIT))
     answered = pl.Series([call for prompt in prompts.values() for call in prompt.answered_calls], dtype=pl.String)
     answering = np.repeat(np.fromiter(prompts, np.int64), [len(each.answered_calls) for each in prompts.values()])
@@ -85,58 +85,71 @@ def _present(column: pl.Series | None) -> Iterable[tuple[int, str]]:
     return () if column is None else zip(column.is_not_null().arg_true(), column.drop_nulls(), strict=True)
 
 
-def read_prompt(source: Source) -> Prompt:
-    if not isinstance(source, bytes):
-        return _read_prompt(source)
-    if len(source) > _LONG and source.startswith(b"[") and (ends := _read_ends(source)):
-        return ends
-    value = messages.parse(source)
-    return _read_prompt(messages.listed(value, "user"), value.get("tools") if isinstance(value, dict) else None)
+class _PromptReader:
+    """History is most of a prompt, and only its two ends are read. The start is mostly the last prompt's."""
+
+    def __init__(self) -> None:
+        self._start = b"\0"
+        self._instructions: str | None = None
+
+    def __call__(self, source: Source) -> Prompt:
+        if not isinstance(source, bytes):
+            return Prompt(*_latest_turn(source), _instructions(source))
+        if len(source) > _LONG and source.startswith(b"["):
+            # A cut that is not between two messages does not parse.
+            tail = messages.parse(b"[" + source[source.rfind(b"{", 0, max(source.rfind(b'"user"'), 0)) :])
+            question, answered = _latest_turn(tail if isinstance(tail, list) else ())
+            if question and (source.startswith(self._start) or self._read_start(source)):
+                return Prompt(question, answered, self._instructions)
+        value = messages.parse(source)
+        raw = messages.listed(value, "user")
+        return Prompt(*_latest_turn(raw), _instructions(raw), value.get("tools") if isinstance(value, dict) else None)
+
+    def _read_start(self, source: bytes) -> bool:
+        first_user = source.find(b'"user"')
+        head = messages.parse(source[: source.rfind(b"{", 0, first_user)].rstrip(b", \n") + b"]")
+        if isinstance(head, list):
+            self._start, self._instructions = source[: first_user + len(b'"user"')], _instructions(head)
+        return isinstance(head, list)
 
 
-def _read_ends(text: bytes) -> Prompt | None:
-    """History is most of a prompt, and need not be parsed. A cut that is not between two messages does not parse."""
-    tail = messages.parse(b"[" + text[text.rfind(b"{", 0, max(text.rfind(b'"user"'), 0)) :])
-    latest = _read_prompt(tail) if isinstance(tail, list) else None
-    head = _read_head(text[: text.rfind(b"{", 0, max(text.find(b'"user"'), 0))])
-    return latest._replace(instructions=head.instructions) if latest and latest.question and head else None
-
-
-@lru_cache(maxsize=32)
-def _read_head(text: bytes) -> Prompt | None:
-    head = messages.parse(text.rstrip(b", \n") + b"]")
-    return _read_prompt(head) if isinstance(head, list) else None
-
-
-def _read_prompt(raw: Sequence[Any], tools: Any = None) -> Prompt:
-    question, answered, instructions = None, [], []
+def _latest_turn(raw: Sequence[Any]) -> tuple[str | None, list[str]]:
+    answered: list[str] = []
     for message in filter(None, map(messages.message, reversed(raw))):
-        results = [str(part["id"]) for part in message["parts"] if part["type"] == "tool_call_response"]
-        answered += results
-        if message["role"] == "user" and not results:
-            question = text_of(message["parts"])
+        results = [part for part in message["parts"] if part["type"] == "tool_call_response"]
+        if results:
+            answered += [str(part.get("id") or part.get("name")) for part in results]
+        elif message["role"] == "user":
+            return text_of(message["parts"]), answered
+    return None, answered
+
+
+def _instructions(raw: Sequence[Any]) -> str | None:
+    texts = []
+    for message in map(messages.message, raw):
+        if not message or message["role"] != "system":
             break
-    for first in map(messages.message, raw):
-        if not first or first["role"] != "system":
-            break
-        instructions.append(text_of(first["parts"], limit=None) or "")
-    return Prompt(question, answered, "\n".join(instructions) or None, tools)
+        texts.append(text_of(message["parts"], limit=None) or "")
+    return "\n".join(texts) or None
 
 
 def _read_reply(source: Source, is_generation: bool) -> Reply:
-    value = messages.parse(source) if isinstance(source, bytes) else None
-    raw = messages.listed(value, "assistant") if isinstance(source, bytes) else source
+    raw: Sequence[Any] = source
+    if isinstance(source, bytes):
+        raw = messages.listed(value := messages.parse(source), "assistant")
+        if not raw and value and is_generation:
+            return Reply(source.decode()[:TEXT_LIMIT], [])
     said: list[Part] = []
     # One reply may be several items, such as a text and then each call.
     for message in map(messages.message, reversed(raw)):
         if not message or message["role"] not in ("assistant", "reasoning"):
             break
-        said[:0] = message["parts"]
-    if not raw and is_generation and isinstance(source, bytes) and value:
-        return Reply(source.decode()[:TEXT_LIMIT], [])
+        said += reversed(message["parts"])
     # A run's output may tell of all its steps. The answer is what follows the last result.
-    results = [number for number, part in enumerate(said, 1) if part["type"] == "tool_call_response"]
-    said = said[max(results, default=0) :]
+    for number, part in enumerate(said):
+        if part["type"] == "tool_call_response":
+            del said[number:]
+    said.reverse()
     return Reply(text_of(said), _tool_calls(said))
 
 
@@ -145,5 +158,5 @@ def _tool_calls(said: list[Part]) -> list[Part]:
 
 
 def text_of(said: list[Part], limit: int | None = TEXT_LIMIT) -> str | None:
-    texts = [part.get("content") for part in said if part["type"] == "text"]
-    return "\n".join([text for text in texts if isinstance(text, str)]).strip()[:limit] or None
+    texts = [text for part in said if part["type"] == "text" and isinstance(text := part.get("content"), str)]
+    return "\n".join(texts).strip()[:limit] or None

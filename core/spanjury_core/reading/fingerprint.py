@@ -36,9 +36,6 @@ _VOLATILE = "|".join(
 
 def fingerprints(facts: Facts, prompts: dict[int, Prompt], model: pl.Series) -> list[pl.Series]:
     count = len(model)
-    told = scattered({row: prompt.instructions for row, prompt in prompts.items() if prompt.instructions}, count)
-    if (apart := facts.find(Fact.INSTRUCTIONS)) is not None:
-        told = _mapped(apart, _instructions_text, pl.String).fill_null(told)
     parts = pl.DataFrame({"model": model, "tools": _tool_names(facts, prompts, count)}).select(
         template=pl.when(facts[Fact.PROMPT_NAME].is_not_null() | facts[Fact.PROMPT_TEMPLATE].is_not_null()).then(
             _joined(pl.coalesce(facts[Fact.PROMPT_NAME], facts[Fact.PROMPT_TEMPLATE]), facts[Fact.PROMPT_VERSION])
@@ -47,14 +44,27 @@ def fingerprints(facts: Facts, prompts: dict[int, Prompt], model: pl.Series) -> 
             _joined(pl.col("model"), pl.col("tools"), *(facts.number(fact) for fact in _SETTINGS))
         ),
     )
-    distinct = told.drop_nulls().unique()
-    steady = distinct.str.to_lowercase().str.replace_all(_VOLATILE, "#").str.replace_all(r"\s\s+|[\t\r\n]", " ")
-    hashes = pl.Series(map(_hash, steady), dtype=pl.UInt64)
     return [
-        _mapped(parts["template"].extend_constant(None, count - len(parts)), _hash, pl.UInt64).alias("template_hash"),
-        told.replace_strict(distinct, hashes, default=None, return_dtype=pl.UInt64).alias("instructions_hash"),
+        _mapped(parts["template"], _hash, pl.UInt64).alias("template_hash"),
+        _instructions_hash(facts, prompts, count).alias("instructions_hash"),
         _mapped(parts["setup"], _hash, pl.UInt64).alias("setup_hash"),
     ]
+
+
+def _instructions_hash(facts: Facts, prompts: dict[int, Prompt], count: int) -> pl.Series:
+    """Instructions are long and mostly the same, so each span has only the number of its text."""
+    texts: dict[str, int] = {}
+    numbers: list[int | None] = [None] * count
+    for row, prompt in prompts.items():
+        if prompt.instructions:
+            numbers[row] = texts.setdefault(prompt.instructions, len(texts))
+    told = pl.Series(numbers, dtype=pl.UInt32)
+    if (apart := facts.find(Fact.INSTRUCTIONS)) is not None:
+        told = _mapped(apart, lambda text: texts.setdefault(_instructions_text(text), len(texts)), pl.UInt32).fill_null(
+            told
+        )
+    steady = pl.Series(list(texts), dtype=pl.String).str.to_lowercase().str.replace_all(_VOLATILE, "#")
+    return pl.Series([_hash(" ".join(text.split())) for text in steady], dtype=pl.UInt64).gather(told)
 
 
 def base_model(model: pl.Expr) -> pl.Expr:
@@ -76,7 +86,7 @@ def _mapped(texts: pl.Series, read: Callable[[str], Any], kind: Any) -> pl.Serie
     return texts.replace_strict(distinct, pl.Series(map(read, distinct), dtype=kind), default=None, return_dtype=kind)
 
 
-def _instructions_text(text: str) -> str | None:
+def _instructions_text(text: str) -> str:
     return text_of(messages.parts(messages.parse(text)), limit=None) or text
 
 

@@ -19,6 +19,8 @@ _ROLES = {
     **dict.fromkeys(("system", "developer", "SystemMessage"), "system"),
     **dict.fromkeys(("tool", "function", "ToolMessage"), "tool"),
 }
+_OWN_ROLES = ("user", "assistant", "tool", "system")
+_OWN_FIELDS = {"text": "content", "tool_call": "name", "tool_call_response": "response"}
 _CALLS = {"tool_call", "tool-call", "tool_use", "function_call", "function"}
 _RESULTS = {"tool_call_response", "tool-result", "tool_result", "function_call_output"}
 _TEXTS = {"text", "input_text", "output_text", None}
@@ -107,6 +109,19 @@ def _is_message(value: dict[str, Any]) -> bool:
 
 
 def message(raw: Any) -> Message | None:
+    # Most messages need no translation.
+    if isinstance(raw, dict) and isinstance(own := raw.get("parts"), list) and raw.get("role") in _OWN_ROLES:
+        for part in own:
+            if not isinstance(part, dict) or not (
+                isinstance(kind := part.get("type"), str) and _OWN_FIELDS.get(kind) in part
+            ):
+                break
+        else:
+            return raw
+    return _translated(raw)
+
+
+def _translated(raw: Any) -> Message | None:
     if isinstance(raw, list) and len(raw) == 2:
         raw = {"role": raw[0], "content": raw[1]}
     if not isinstance(raw, dict):

@@ -24,6 +24,11 @@ PriceOf = Callable[[str | None, str, datetime], ModelPrice | None]
 _SELF_HOSTED = re.compile(r"(?:ollama|(?:hosted_)?vllm|lm_?studio|llama.?cpp|local)", re.IGNORECASE)
 
 
+def load_list_prices() -> None:
+    """Takes half a second, which the first trace should not have to wait."""
+    get_snapshot()
+
+
 def costs(calls: pl.DataFrame, price_of: PriceOf | None = None) -> pl.Series:
     """US dollars for each row's tokens. Null where the model, its price or its usage is unknown."""
     result = np.full(len(calls), np.nan)

@@ -107,6 +107,8 @@ class Database:
 
         def insert(client: Client) -> None:
             packed = rows.cast({name: _as_dictionary(rows.schema[name]) for name in repetitive})
+            # A column that is left out is null.
+            packed = packed.select(column.name for column in packed if column.null_count() < len(column))
             # `insert_arrow` would copy the whole buffer once more, holding the GIL.
             columns, buffer = arrow_buffer(packed.to_arrow())
             client.raw_insert(table, columns, pa.BufferReader(buffer), fmt="Arrow")

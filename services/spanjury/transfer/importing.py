@@ -53,7 +53,7 @@ def import_files(http: httpx.Client, paths: Sequence[Path]) -> str:
                 sending.pop(0).result()
         for each in sending:
             each.result()
-    logged = f", and logged messages for {totals[Signal.LOGS]:,}" if totals[Signal.LOGS] else ""
+    logged = ", and GenAI log records" if totals[Signal.LOGS] else ""
     summary = f"Imported {totals[Signal.TRACES]:,} spans{logged}."
     if problems or not totals.total():
         raise CommandError("\n".join([*(problems or ["The files hold no spans."]), summary]))

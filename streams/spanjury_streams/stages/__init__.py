@@ -8,6 +8,8 @@ from spanjury_streams.stages.converse import Converse
 from spanjury_streams.stages.decide import Decide
 from spanjury_streams.stages.publish import Publish
 
+__all__ = ["EMBEDDED_STAGES", "KAFKA_STAGES", "Assemble"]
+
 EMBEDDED_STAGES: tuple[type[AnyStage], ...] = (Assemble, Check, Decide, Converse, Aggregate)
 
 # No other program can read the embedded log, so only Kafka has the public topic.

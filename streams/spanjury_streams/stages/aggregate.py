@@ -22,7 +22,7 @@ class Aggregate(FrameStage):
     batch_weight = 2**30
 
     def rest_s(self, spent_s: float) -> float:
-        return min(4 * spent_s, 1.0)
+        return min(4 * spent_s, 0.5)
 
     def read(self, records: Sequence[Record]) -> pl.DataFrame:
         return read_frames(records, ["project", "subject_type", "at"])

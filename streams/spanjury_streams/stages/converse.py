@@ -22,7 +22,7 @@ class Converse(SeeingStage[pl.DataFrame], FrameStage):
     seen_in = tables.TURNS
 
     def rest_s(self, spent_s: float) -> float:
-        return min(2 * spent_s, 1.0)
+        return min(2 * spent_s, 0.5)
 
     async def process(self, turns: pl.DataFrame) -> None:
         touched = turns.select(CONVERSATION_KEY).unique()

@@ -1,0 +1,30 @@
+"""Sets the process up for large batches. Each setting was measured with the benchmark."""
+
+import ctypes
+import gc
+import os
+import platform
+import sys
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+
+
+def tune_allocators() -> None:
+    """Call before polars and Arrow are imported.
+
+    Each batch needs about the memory that the last one freed, and fresh pages cost more than the work on them.
+    """
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:2000")
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "2000")
+    if platform.libc_ver()[0] == "glibc":
+        for setting, value in {_M_TRIM_THRESHOLD: 2**27, _M_MMAP_THRESHOLD: 2**25, _M_ARENA_MAX: 1}.items():
+            ctypes.CDLL(None).mallopt(setting, value)
+
+
+def tune_interpreter() -> None:
+    """Call once everything is loaded."""
+    # Stages make many short-lived objects and few cycles.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    # Native calls let go of the GIL thousands of times a batch, and wait up to this long to get it back.
+    sys.setswitchinterval(0.001)
