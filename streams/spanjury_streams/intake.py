@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from dataclasses import dataclass
 
-from spanjury_core.masking import masked
+from spanjury_core.masking.requests import masked
 from spanjury_core.otlp.exports import Export, Signal
 from spanjury_core.otlp.requests import split
 from spanjury_infra import metrics

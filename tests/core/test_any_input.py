@@ -10,7 +10,7 @@ import pytest
 from spanjury.traces.models import Span
 from spanjury_core import conventions
 from spanjury_core.conventions.genai import CHOICE_EVENT, MESSAGE_EVENTS, MESSAGE_FIELDS
-from spanjury_core.masking import masked
+from spanjury_core.masking.requests import masked
 from spanjury_core.reading import messages
 from spanjury_core.reading.details import detailed
 from spanjury_schemas.entities import Privacy

@@ -108,3 +108,17 @@ def test_a_tool_that_a_sub_agent_calls_again_is_another_call():
     run.tool("delegate", parent=run.agent("helper", parent=run.tool("delegate")))
 
     assert trace_of(run)["tools"] == ["delegate", "delegate"]
+
+
+def test_an_embedding_inside_a_model_call_is_another_call():
+    run = Run()
+    run.span("embed", {"gen_ai.operation.name": "embeddings", "gen_ai.usage.input_tokens": 8}, parent=run.chat())
+
+    assert usage(run) == (1, 108)
+
+
+def test_a_view_that_reports_zeros_knows_nothing():
+    run = Run()
+    run.chat(tokens=(0, 0), parent=run.chat())
+
+    assert usage(run) == (1, 100)

@@ -224,3 +224,31 @@ def test_a_root_with_no_times_does_not_make_a_run_fast():
     run.root(start_time_unix_nano=0)
 
     assert outcome(run, Latency(id="it", budget_ms=8000))[0] is False
+
+
+@pytest.mark.parametrize(
+    ("name", "call_id", "ran", "verdict"),
+    [
+        ("web_search", "ws_1", None, "pass"),
+        ("Weather-get_weather", None, "get_weather", "pass"),
+        ("WeatherReport", "1", None, "pass"),
+        ("GetWeather", "1", None, "fail"),
+    ],
+)
+def test_only_a_call_that_the_agent_should_have_made_is_missed(name, call_id, ran, verdict):
+    run = Run()
+    run.chat(reply=said("assistant", calls=[(name, call_id)]))
+    run.tool(ran or "other")
+    run.root()
+
+    assert trace_of(run)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("raised", "message"), [("GraphInterrupt", "Set timeout to 5?"), ("20", "This operation was aborted")]
+)
+def test_a_pause_and_an_abort_are_known_whatever_else_they_say(raised, message):
+    run = Run()
+    run.root(error=message, raises=raised)
+
+    assert trace_of(run)["verdict"] == "pass"

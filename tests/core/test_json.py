@@ -36,7 +36,7 @@ def test_a_misshapen_span_costs_only_itself(fault):
     assert (len(normalized(body)), unreadable.total()) == (3, 1)
 
 
-@pytest.mark.parametrize("text", ["{", "[]", '{"resourceSpans": 5}', "[" * 100_000])
+@pytest.mark.parametrize("text", ["{", "[]", '{"resource_spans": []}', '{"resourceSpans": 5}', "[" * 100_000])
 def test_what_is_no_request_is_refused(text):
     with pytest.raises(InvalidRequest):
         from_json(text)

@@ -3,7 +3,7 @@ import json
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from spanjury_core.masking import masked
+from spanjury_core.masking.requests import masked
 from spanjury_schemas.entities import Privacy
 from tests.support.spans import Run, pairs, request
 
@@ -27,6 +27,10 @@ def after_masking(attributes, **privacy):
         "aws.secret_access_key",
         "db.password",
         "oauth.refresh_token",
+        "HTTP_AUTHORIZATION",
+        "http.request.header.cf-aig-authorization",
+        "http.request.header.authorization.0",
+        "github_token",
     ],
 )
 @pytest.mark.parametrize("value", ["open sesame", ["open sesame"]])
@@ -40,6 +44,16 @@ def test_a_credential_is_masked_by_its_name(key, value):
         f"my key is sk-proj-{SECRET}, thanks",
         f"first line\nsk-ant-api03-{SECRET}",
         f"ghp_{SECRET}",
+        f"key “sk-{SECRET}”",
+        f"Bearer%20sk-{SECRET}",
+        f"Authorization=Basic {SECRET}",
+        f"Cookie: session={SECRET}; theme=dark",
+        f"password: {SECRET}",
+        f"API_KEY = {SECRET}",
+        f"api_key=SecretStr('{SECRET}')",
+        json.dumps({"Authorization": [f"Basic {SECRET}"], "password": f"it's-{SECRET}"}),
+        json.dumps([["authorization", f"Basic {SECRET}"]]),
+        json.dumps({"arguments": json.dumps({"api_key": SECRET, "more": "cut short"})})[:-9],
         f"curl -H 'Authorization: Bearer {SECRET}' there",
         f"Authorization: Basic {SECRET}==",
         f"x-api-key: {SECRET}",
@@ -76,6 +90,9 @@ def test_ordinary_text_and_counts_are_left_alone():
         "gen_ai.usage.input_tokens": "12",
         "favourite_cookie": "oatmeal",
         "prior_authorization": "needed",
+        "quoted": json.dumps({"q": "Enter 'password':", "b": "c"}),
+        "code": "Client(api_key=settings.openai_key, has_api_key=True)",
+        "slug": "/products/sk-ii-facial-treatment-essence-230ml uses Bearer authentication/authorization",
         "schema": json.dumps({"password": {"type": "string"}, "token": "the", "max_tokens": 5}),
         "prose": "The bearer of a task-force-coordination-meeting-agenda asks: password reset? See https://a.example:8080/@b.",
     }
@@ -93,3 +110,11 @@ def test_a_project_adds_patterns_and_names():
 def test_a_pattern_that_cannot_be_used_is_refused(pattern):
     with pytest.raises(ValueError, match=r"regex|empty text"):
         Privacy(patterns=[pattern])
+
+
+def test_a_projects_patterns_see_through_jsons_escapes_and_leave_it_valid():
+    sent = json.dumps({"said": "ssn:\n123-45-6789 mail:\na@example.com", "card": 4111111111111111, "n": 1})
+
+    found = after_masking({"text": sent}, patterns=[r"\b\d{3}-\d{2}-\d{4}\b", r"[\w.]+@[\w.]+", r"\b\d{16}\b"])
+
+    assert json.loads(found["text"]) == {"said": "ssn:\n[masked] mail:\n[masked]", "card": "[masked]", "n": 1}

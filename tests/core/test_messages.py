@@ -4,7 +4,7 @@ import pytest
 
 from spanjury_core.reading import messages
 from tests.support.grading import trace_of
-from tests.support.spans import Run
+from tests.support.spans import Run, pairs
 
 PNG = {"type": "blob", "modality": "image", "mime_type": "image/png", "content": "AAAA"}
 PHOTO = {"type": "uri", "modality": "image", "mime_type": None, "uri": "https://example.com/a.png"}
@@ -75,3 +75,30 @@ def test_what_may_not_be_the_question_is_not_taken_for_it(given):
 
 def test_an_answer_may_be_a_number():
     assert texts_of("6 x 7?", "42") == ("6 x 7?", "42")
+
+
+@pytest.mark.parametrize("field", ["gen_ai.event.content", "body"])
+def test_an_event_may_hold_its_whole_message_as_json(field):
+    run = Run()
+    events = {"gen_ai.user.message": {"content": "Where?"}, "gen_ai.choice": {"message": {"content": "In Lyon."}}}
+    span = run.chat()
+    for name, whole in events.items():
+        span.events.add(name=name, attributes=pairs({field: json.dumps(whole)}))
+
+    assert [trace_of(run)[name] for name in ("user_text", "answer_text")] == ["Where?", "In Lyon."]
+
+
+def test_one_attribute_may_hold_the_events_of_both_sides():
+    run = Run()
+    choice = {"event.name": "gen_ai.choice", "message": {"role": "assistant", "content": "In Lyon."}}
+    run.chat({"events": json.dumps([{"role": "user", "content": "Where?"}, choice])})
+
+    assert [trace_of(run)[name] for name in ("user_text", "answer_text")] == ["Where?", "In Lyon."]
+
+
+@pytest.mark.parametrize("reply", ['{"name": "Acme", "role": "admin"}', '{"text": "a", "lang": "fr"}'])
+def test_a_models_own_json_is_its_answer(reply):
+    run = Run()
+    run.chat({"ai.response.text": reply})
+
+    assert trace_of(run)["answer_text"] == reply

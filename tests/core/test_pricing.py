@@ -47,3 +47,11 @@ def test_a_model_is_priced_whichever_client_called_it():
 )
 def test_an_unknown_cost_is_null_and_not_zero(provider, model, sent):
     assert cost_of(provider, model, sent, sent, None, None, None) is None
+
+
+@pytest.mark.parametrize(
+    ("provider", "model"),
+    [("strands-agents", "us.amazon.nova-pro-v1:0"), ("groq.chat", "llama-3.3-70b-versatile"), (None, "openai/gpt-4o")],
+)
+def test_a_model_is_found_under_the_names_that_frameworks_give_it(provider, model):
+    assert cost_of(provider, model, 1000, 10, 0, 0, 0) > 0

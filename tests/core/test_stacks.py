@@ -2,7 +2,7 @@
 
 import pytest
 
-from spanjury_core.masking import masked
+from spanjury_core.masking.requests import masked
 from spanjury_core.otlp.exports import Export, Signal
 from spanjury_core.otlp.requests import split
 from spanjury_core.reading.details import detailed

@@ -19,6 +19,8 @@ GENAI = Convention(
             "execute_event_loop_cycle": SpanKind.CHAIN,
             "agent_handoff": SpanKind.DELEGATE,
             "create_agent": SpanKind.SPAN,
+            "framework": SpanKind.CHAIN,
+            "vectordb": SpanKind.RETRIEVER,
         }
     },
     markers={"gen_ai.evaluation.name": SpanKind.EVALUATION},
@@ -37,8 +39,12 @@ GENAI = Convention(
         **sampling("gen_ai.request.{}"),
         Fact.FIRST_TOKEN_S: ("gen_ai.response.time_to_first_chunk", "gen_ai.client.operation.time_to_first_chunk"),
         Fact.FIRST_TOKEN_MS: ("gen_ai.server.time_to_first_token_ms", "gen_ai.server.time_to_first_token"),
-        Fact.INPUT_TOKENS: ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"),
-        Fact.OUTPUT_TOKENS: ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
+        Fact.INPUT_TOKENS: ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "gen_ai.response.prompt_tokens"),
+        Fact.OUTPUT_TOKENS: (
+            "gen_ai.usage.output_tokens",
+            "gen_ai.usage.completion_tokens",
+            "gen_ai.response.completion_tokens",
+        ),
         Fact.TOTAL_TOKENS: ("gen_ai.usage.total_tokens",),
         Fact.CACHE_READ_TOKENS: (
             "gen_ai.usage.cache_read.input_tokens",
@@ -58,12 +64,14 @@ GENAI = Convention(
         Fact.INPUT: (
             "gen_ai.input.messages",
             "gen_ai.tool.call.arguments",
+            "gen_ai.tool.input",
             "gen_ai.retrieval.query.text",
             "gen_ai.prompt",
         ),
         Fact.OUTPUT: (
             "gen_ai.output.messages",
             "gen_ai.tool.call.result",
+            "gen_ai.tool.output",
             "gen_ai.retrieval.documents",
             "gen_ai.completion",
         ),
@@ -80,4 +88,6 @@ GENAI = Convention(
 # Before messages were attributes, each was an event or a log record of its own.
 MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 CHOICE_EVENT = "gen_ai.choice"
-MESSAGE_FIELDS = ("content", "message", "body", "tool_calls", "tool.result")
+# Fields that may hold a whole message as JSON.
+ENVELOPE_FIELDS = ("gen_ai.event.content", "message", "body")
+MESSAGE_FIELDS = (*ENVELOPE_FIELDS, "content", "tool_calls", "tool.result")

@@ -11,6 +11,9 @@ OPENLLMETRY = Convention(
             "chat": SpanKind.GENERATION,
             "completion": SpanKind.GENERATION,
             "embedding": SpanKind.EMBEDDING,
+            # LiteLLM names the function that was called.
+            "acompletion": SpanKind.GENERATION,
+            "aembedding": SpanKind.EMBEDDING,
             "rerank": SpanKind.RETRIEVER,
         },
         "traceloop.span.kind": {
@@ -44,7 +47,7 @@ OPENLLMETRY = Convention(
     flat_output="gen_ai.completion",
     tool_definitions=(r"llm\.request\.functions\.\d+\.name",),
     first_token_events=("llm.content.completion.chunk",),
-    content=(r"traceloop\.prompt\.template_variables\..*",),
+    content=(r"traceloop\.prompt\.template_variables\..*", r"llm\.\w+\.(messages|choices|input|output)"),
     namespaces=("traceloop.",),
     metadata=(_PROPERTY,),
 )

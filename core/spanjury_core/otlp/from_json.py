@@ -32,7 +32,9 @@ def _request(document: Any, levels: tuple[str, str, str], read: Callable[[Json],
     """Both signals number their outer fields alike."""
     request, unreadable = SHALLOW["Request"](), Counter[str]()
     try:
+        _refuse_near_misses(document, levels[0])
         for resource in document.get(levels[0]) or ():
+            _refuse_near_misses(resource, levels[1])
             about = DEEP["Resource"](attributes=_pairs(resource.get("resource") or {}))
             scopes = request.resource_spans.add(resource=about.SerializeToString()).scope_spans
             for scope in resource.get(levels[1]) or ():
@@ -45,6 +47,13 @@ def _request(document: Any, levels: tuple[str, str, str], read: Callable[[Json],
     except _MISSHAPEN as error:
         raise InvalidRequest(f"The JSON is not an OTLP export request with `{levels[0]}`: {error}") from error
     return request.SerializeToString(), unreadable
+
+
+def _refuse_near_misses(holder: Json, name: str) -> None:
+    """Unknown fields are ignored, but that would drop every span of a sender that spells this one otherwise."""
+    for key in () if name in holder else holder:
+        if key.replace("_", "").lower() == name.lower() or key.startswith("instrumentationLibrary"):
+            raise InvalidRequest(f"The field `{key}` must be spelt `{name}`, as in OTLP 1.0.")
 
 
 def _scope(scope: Json) -> Any:

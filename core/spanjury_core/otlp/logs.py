@@ -63,10 +63,16 @@ def _fields(body: Any) -> Any:
 
 
 def holds_logs(body: bytes) -> bool:
-    """Nothing in a file says which signal it holds. But a log record starts with a time, and a span with an id."""
+    """Nothing in a file says which signal it holds. But a log record has no ids where a span has them."""
     try:
         resources = SHALLOW["Request"].FromString(body).resource_spans
     except DecodeError as error:
         raise InvalidRequest(NOT_OTLP) from error
     items = (item for resource in resources for scope in resource.scope_spans for item in scope.spans)
-    return not next(items, b"\n").startswith((b"\n", b"\x12"))
+    try:
+        first = DEEP["Span"].FromString(next(items))
+    except StopIteration:
+        return False
+    except DecodeError:
+        return True
+    return not (first.trace_id or first.span_id)

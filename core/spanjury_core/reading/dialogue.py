@@ -16,11 +16,15 @@ from spanjury_core.reading.sources import Mask, Source, sources
 
 TEXT_LIMIT = 16_000
 
+_RUN_BY_PROVIDER = ("ws_", "fs_", "ci_", "ig_", "mcp_", "srvtoolu_", "mcptoolu_")
 _LONG = 1_500
 
-# A model gives structured output by calling a tool that nobody runs. It is named so, or after a class.
+# A model gives structured output by calling a tool that nobody runs.
+# That is named so, or after a class, whose name is no verb.
 _OUTPUT_TOOL = re.compile(
-    r"final_result.*|final_answer|structured_output|set_model_response|json|json_tool_call|extract|[A-Z][A-Za-z0-9]*"
+    r"final_result.*|final_answer|structured_output|set_model_response|json|json_tool_call|extract"
+    r"|(?!Bash|(?:Get|Set|List|Find|Search|"
+    r"Fetch|Look|Create|Update|Delete|Send|Run|Read|Write|Edit)(?![a-z]))[A-Z][A-Za-z0-9]*"
 )
 
 
@@ -137,13 +141,16 @@ def _read_reply(source: Source, is_generation: bool) -> Reply:
     raw: Sequence[Any] = source
     if isinstance(source, bytes):
         raw = messages.listed(value := messages.parse(source), "assistant")
-        if not raw and value and is_generation:
+        if is_generation and value and (not raw or _is_own_json(value)):
             return Reply(source.decode()[:TEXT_LIMIT], [])
     said: list[Part] = []
     # One reply may be several items, such as a text and then each call.
     for message in map(messages.message, reversed(raw)):
         if not message or message["role"] not in ("assistant", "reasoning"):
             break
+        if message.get("finish_reason") == "stop":
+            # Of several choices, the first one holds.
+            said.clear()
         said += reversed(message["parts"])
     # A run's output may tell of all its steps. The answer is what follows the last result.
     for number, part in enumerate(said):
@@ -153,8 +160,17 @@ def _read_reply(source: Source, is_generation: bool) -> Reply:
     return Reply(text_of(said), _tool_calls(said))
 
 
+def _is_own_json(value: Any) -> bool:
+    """A model that was asked for JSON may use any names, also those that frameworks keep answers under."""
+    is_flat = (
+        isinstance(value, dict) and len(value) > 1 and not any(isinstance(each, dict | list) for each in value.values())
+    )
+    return is_flat and value.keys().isdisjoint({"role", "type", "finish_reason", "finishReason"})
+
+
 def _tool_calls(said: list[Part]) -> list[Part]:
-    return [part for part in said if part["type"] == "tool_call" and part.get("name")]
+    calls = [part for part in said if part["type"] == "tool_call" and part.get("name")]
+    return [call for call in calls if not str(call.get("id")).startswith(_RUN_BY_PROVIDER)]
 
 
 def text_of(said: list[Part], limit: int | None = TEXT_LIMIT) -> str | None:

@@ -15,6 +15,8 @@ from spanjury_core.reading.facts import Facts
 # Programs often choose `max_tokens` and `seed` anew for each call.
 _SETTINGS = (Fact.TEMPERATURE, Fact.TOP_P, Fact.TOP_K, Fact.FREQUENCY_PENALTY, Fact.PRESENCE_PENALTY)
 
+_TOOL_WRAPPERS = ("function", "function_declarations", "functionDeclarations", "toolSpec")
+_MIXED_CASE_ID = r"\b[a-z]{2,8}_[a-z0-9]*(?:[A-Z][a-z0-9]*){4,}\b"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
 _DAY = "[0-9]{1,2}(?:st|nd|rd|th|\\.)?"
 _VOLATILE = "|".join(
@@ -23,12 +25,12 @@ _VOLATILE = "|".join(
         r"[0-9]{4}-[0-9]{2}-[0-9]{2}t?|[0-9]{1,4}[/.-][0-9]{1,2}[/.-][0-9]{2,4}|[0-9]{4}年[0-9]{1,2}月[0-9]{1,2}日",
         r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?(?:z|[+-][0-9]{2}:?[0-9]{2}| ?[ap]m)?",
         rf"\b(?:{_MONTH} {_DAY}(?:,? [0-9]{{4}})?|{_DAY} (?:of )?{_MONTH}(?:,? [0-9]{{4}})?|{_MONTH} [0-9]{{4}})\b",
-        rf"\b{_DAY} [^ 0-9]{{3,10}} 20[0-9]{{2}}\b",
-        r"\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b",
-        r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{16,}\b|\b[0-9]{7,}\b",
+        rf"\b{_DAY}[ -](?:de )?[^ 0-9]{{3,10}}[ -](?:de )?20[0-9]{{2}}\b",
+        r"\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|sat|sun)\b|星期.|.曜日",
+        r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b[0-9a-f]{16,}\b|\b[0-9]{6,}[1-9]\b|\b[0-9]{9,}\b",
         # A word that mixes letters and digits and is too long to be a unit, or any that is called an id.
-        r"\b[a-z]+(?:[_-][a-z]+)*[_-][a-z0-9]*[0-9][\w-]*|\b(?:[a-z]+[0-9]+[a-z0-9]{3,}|[0-9]+[a-z]+[0-9][a-z0-9]{3,})\b",
-        r"(?:\b|_)id\b[\"']?(?: is|:|=| )[ \"'#]*[\w-]*[0-9][\w-]*",
+        r"\b[a-z]+(?:[_-][a-z]+)*[_-](?:[a-uw-z0-9][a-z0-9]*|v[a-z0-9]{3,})?[0-9][\w-]*|\b(?:[a-z]+[0-9]+[a-z0-9]{3,}|[0-9]+[a-z]+[0-9][a-z0-9]{3,})\b",
+        r"(?:\b|_|user|session|customer|account)id\b[\"']?(?: is|:|=| )[ \"'#]*[\w-]*[0-9][\w-]*",
         r"(?:#|\b(?:user|customer|account|order|ticket|session|request|number) )[0-9]+\b",
     ]
 )
@@ -63,7 +65,8 @@ def _instructions_hash(facts: Facts, prompts: dict[int, Prompt], count: int) -> 
         told = _mapped(apart, lambda text: texts.setdefault(_instructions_text(text), len(texts)), pl.UInt32).fill_null(
             told
         )
-    steady = pl.Series(list(texts), dtype=pl.String).str.to_lowercase().str.replace_all(_VOLATILE, "#")
+    steady = pl.Series(list(texts), dtype=pl.String).str.replace_all(_MIXED_CASE_ID, "id_0").str.to_lowercase()
+    steady = steady.str.replace_all("  +", " ").str.replace_all(_VOLATILE, "#")
     return pl.Series([_hash(" ".join(text.split())) for text in steady], dtype=pl.UInt64).gather(told)
 
 
@@ -111,5 +114,5 @@ def _names(definitions: Any, depth: int = 0) -> Iterator[str]:
         for each in definitions:
             yield from _names(each, depth + 1)
     elif isinstance(definitions, dict):
-        inner = definitions.get("function")
-        yield str((inner if isinstance(inner, dict) else definitions).get("name") or definitions.get("type"))
+        inner = next((definitions[key] for key in _TOOL_WRAPPERS if key in definitions), None)
+        yield from _names(inner, depth + 1) if inner else [str(definitions.get("name") or definitions.get("type"))]

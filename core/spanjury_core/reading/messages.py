@@ -31,7 +31,18 @@ _MEDIA = re.compile("image|audio|video|file|document|binary|inline_?data", re.IG
 _LISTS = ("messages", "contents", "choices", "candidates", "generations")
 _WRAPPERS = ("inputs", "outputs", "update", "kwargs", "data", "message")
 _FIELDS = {
-    "user": ("question", "query", "user_input", "user_message", "user_prompt", "prompt", "input", "text", "content"),
+    "user": (
+        "question",
+        "query",
+        "user_input",
+        "user_message",
+        "user_prompt",
+        "msg",
+        "prompt",
+        "input",
+        "text",
+        "content",
+    ),
     "assistant": ("answer", "final_output", "output", "response", "reply", "result", "text", "content"),
 }
 _CUT_JSON_OR_REPR = re.compile(r'\[\s*[{\[]|\{\s*["\']|[\w.]+\(\w+=|<[\w.]+ object at ')
@@ -86,7 +97,7 @@ def _unwrapped(value: dict[str, Any], role: str, depth: int) -> list[Any]:
     texts = [each for each in arguments if isinstance(each, str | dict | list)] if isinstance(arguments, list) else []
     inner = [value.get(key) for key in (*_WRAPPERS, *_FIELDS[role])]
     # Of several arguments, any could be the question.
-    for candidate in inner + texts * (len(texts) == 1):
+    for candidate in inner + texts * (len(texts) == 1 and not value.get("kwargs")):
         if found := listed(candidate, role, depth):
             return _instructions(value) + found if role == "user" else found
     return []
@@ -105,7 +116,12 @@ def _instructions(request: dict[str, Any]) -> list[Any]:
 
 def _is_message(value: dict[str, Any]) -> bool:
     kind = value.get("type")
-    return "role" in value or "lc" in value or (isinstance(kind, str) and (kind in _ROLES or "call_id" in value))
+    speaks = (
+        "role" in value
+        and isinstance(role := value["role"], str)
+        and (role in _ROLES or "parts" in value or "content" in value)
+    )
+    return speaks or "lc" in value or (isinstance(kind, str) and (kind in _ROLES or "call_id" in value))
 
 
 def message(raw: Any) -> Message | None:
@@ -126,6 +142,7 @@ def _translated(raw: Any) -> Message | None:
         raw = {"role": raw[0], "content": raw[1]}
     if not isinstance(raw, dict):
         return None
+    raw = raw["message"] if "role" not in raw and isinstance(raw.get("message"), dict) else raw
     named = raw.get("role") or raw.get("type")
     if "role" not in raw:
         if "call_id" in raw:

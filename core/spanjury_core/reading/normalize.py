@@ -32,10 +32,11 @@ _COPIED = (
 
 # Frameworks pause for approval, hand over control and drop a stream by raising these.
 PAUSE = r"^(?:[\w.]+\.)?(?:GraphInterrupt|NodeInterrupt|ApprovalRequired|CallDeferred)\b"
-_INTERRUPTION = (
-    rf"{PAUSE}|^context canceled$|^(?:[\w.]+\.)?"
+_CANCELLATION = (
+    r"^(?:[\w.]+\.)?"
     r"(?:GraphBubbleUp|ParentCommand|CancelledError|GeneratorExit|AbortError|APIUserAbortError|ClientDisconnect)\b"
 )
+_ABORTED = r"^(?:context canceled|(?:This|The) operation was aborted\.?|Request was aborted\.)$"
 
 _ENV_WORDS = {
     Env.STAGING: "staging|stage|stg|preprod|pre.prod|pre.production|nonprod|non.prod|preview|qa|uat|sandbox",
@@ -110,8 +111,8 @@ def _kind_of(facts: Facts, names: pl.Series) -> pl.Expr:
         named(conventions.SPAN_NAMES),
         *declared,
         where(facts[Fact.TOOL_NAME].is_not_null(), SpanKind.TOOL),
-        where(has_model, SpanKind.GENERATION),
         named(conventions.NAME_MARKERS),
+        where(has_model, SpanKind.GENERATION),
         *marked,
         pl.lit(SpanKind.SPAN.value),
     )
@@ -187,8 +188,10 @@ def _errors(facts: Facts) -> dict[str, pl.Expr]:
         facts[Fact.EXCEPTION_MESSAGE], pl.when(message != "").then(message), facts[Fact.ERROR_NOTE]
     )
     error_message = pl.when(errored).then(error_message.str.head(ERROR_LIMIT))
-    interrupted = pl.coalesce(error_type, error_message).str.contains(_INTERRUPTION).fill_null(False)
-    interrupted &= ~error_message.str.contains("(?i)time(?:d )?out|deadline").fill_null(False)
+    raised_as = pl.coalesce(error_type, error_message)
+    cancelled = raised_as.str.contains(_CANCELLATION) | error_message.str.contains(_ABORTED).fill_null(False)
+    timed_out = error_message.str.contains("(?i)time(?:d )?out|deadline").fill_null(False)
+    interrupted = (raised_as.str.contains(PAUSE) | (cancelled & ~timed_out)).fill_null(False)
     return {
         "failed": errored & ~interrupted,
         "interrupted": interrupted,

@@ -22,6 +22,7 @@ PriceOf = Callable[[str | None, str, datetime], ModelPrice | None]
 
 # A model that runs on the user's own machine may share its name with one that is sold.
 _SELF_HOSTED = re.compile(r"(?:ollama|(?:hosted_)?vllm|lm_?studio|llama.?cpp|local)", re.IGNORECASE)
+_ON_BEDROCK = re.compile(r"^[a-z]+\.[a-z].*:\d$")
 
 
 def load_list_prices() -> None:
@@ -67,8 +68,14 @@ def _list_price(provider: str | None, name: str, time: datetime) -> ModelPrice |
         return None
     # Routers put the vendor before the name, and a client of one vendor's API often calls another's models.
     vendor, _, bare = name.rpartition("/")
-    tries = [(provider, name), (vendor.partition("/")[0], bare), (None, bare), ("openrouter", name)]
-    model = next(filter(None, (_model(*each) for each in tries[: 4 if vendor else 3])), None)
+    tries = [
+        (provider, name),
+        ((provider or "").partition(".")[0], name),
+        (vendor.partition("/")[0], bare),
+        (None, bare),
+    ]
+    tries += [("aws", bare)] * bool(_ON_BEDROCK.search(bare)) + [("openrouter", name)] * bool(vendor)
+    model = next(filter(None, (_model(*each) for each in tries)), None)
     return model.get_prices(time) if model else None
 
 

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from spanjury_core import conventions
-from spanjury_core.conventions.genai import CHOICE_EVENT, MESSAGE_EVENTS
+from spanjury_core.conventions.genai import CHOICE_EVENT, ENVELOPE_FIELDS, MESSAGE_EVENTS
 from spanjury_core.conventions.table import Fact
 from spanjury_core.otlp.attributes import Attributes, Rows
 from spanjury_core.reading.facts import Facts
@@ -122,20 +122,22 @@ def _events(facts: Facts, side: Fact, wanted: Mask) -> dict[int, RawMessages]:
     roles = MESSAGE_EVENTS if side is Fact.INPUT else {CHOICE_EVENT: "assistant"}
     if facts.events.is_empty() or not facts.events["name"].is_in(list(roles)).any():
         return {}
-    fields = {"content": ["content", "message", "body"], "tool_calls": ["tool_calls"], "id": ["id"]}
+    fields = {"content": ["content"], "envelope": ENVELOPE_FIELDS, "tool_calls": ["tool_calls"], "id": ["id"]}
     events = (
         facts.events.with_columns(**{name: facts.event_attributes.first_of(names) for name, names in fields.items()})
         .filter(pl.col("name").is_in(list(roles)), wanted[facts.events["owner"].to_numpy()])
         .sort("owner", "time", maintain_order=True)
     )
-    names, contents, calls, ids = (events[column].to_list() for column in ("name", *fields))
+    names, contents, envelopes, calls, ids = (events[column].to_list() for column in ("name", *fields))
 
     def build(place: int) -> Any:
-        role, content = roles[names[place]], contents[place]
-        # Parts and whole messages come as JSON, and so may a user's own text.
+        role, content = roles[names[place]], contents[place] or envelopes[place]
         parsed = parse(content) if content and content.startswith(("[{", "{")) else None
-        if isinstance(parsed, dict) and side is Fact.OUTPUT and parsed.keys() & {"role", "content", "tool_calls"}:
-            return {"role": role} | parsed
+        # A user's own text may be JSON too.
+        if isinstance(parsed, dict) and (parsed.keys() >= {"role", "parts"} or not contents[place]):
+            whole = parsed["message"] if isinstance(parsed.get("message"), dict) else parsed
+            if not whole or whole.keys() & {"role", "content", "parts", "tool_calls"}:
+                return {"tool_call_id": whole.get("id") if role == "tool" else None, **whole, "role": role}
         return {
             "role": role,
             "content": parsed if isinstance(parsed, list) else content,

@@ -20,8 +20,10 @@ def with_tokens(spans: pl.DataFrame, facts: Facts) -> pl.DataFrame:
     spans = spans.with_columns(
         **{name: pl.when(each.is_between(0, _MOST_TOKENS)).then(each).cast(pl.Int64) for name, each in numbers.items()}
     )
-    sent = pl.coalesce(Fact.INPUT_TOKENS, Fact.PLAIN_INPUT_TOKENS)
-    produced = pl.coalesce(Fact.OUTPUT_TOKENS, Fact.PLAIN_OUTPUT_TOKENS)
+    # Libraries write zeros where they were told nothing, as on a stream.
+    told = pl.sum_horizontal(_COUNTS) > 0
+    sent = pl.when(told).then(pl.coalesce(Fact.INPUT_TOKENS, Fact.PLAIN_INPUT_TOKENS))
+    produced = pl.when(told).then(pl.coalesce(Fact.OUTPUT_TOKENS, Fact.PLAIN_OUTPUT_TOKENS))
     cached = pl.sum_horizontal(Fact.CACHE_READ_TOKENS, Fact.CACHE_WRITE_TOKENS)
     reasoned = pl.col(Fact.REASONING_TOKENS).fill_null(0)
     beyond = pl.col(Fact.TOTAL_TOKENS) - sent - produced

@@ -11,6 +11,7 @@ from spanjury_core.summary.tree import NONE, Forest, Mask, Rows
 from spanjury_schemas.words import RUN_KINDS, SpanKind
 
 _kind = pl.col("kind")
+_reports = pl.coalesce("input_tokens", "output_tokens").is_not_null()
 _USAGE = ["trace", "input_tokens", "output_tokens"]
 # Of two views of a call, the one that tells more about its price holds.
 _detail = (
@@ -30,12 +31,20 @@ class ModelCalls(NamedTuple):
 
 
 def model_calls(spans: pl.DataFrame, forest: Forest) -> ModelCalls:
+    generations = _calls_of(SpanKind.GENERATION, spans, forest)
+    if SpanKind.EMBEDDING not in spans["kind"]:
+        return generations
+    embeddings = _calls_of(SpanKind.EMBEDDING, spans, forest)
+    return ModelCalls(generations.calls | embeddings.calls, generations.billed | embeddings.billed)
+
+
+def _calls_of(kind: SpanKind, spans: pl.DataFrame, forest: Forest) -> ModelCalls:
     is_call, reports, is_step, is_run = _masks(
         spans,
-        _kind.is_in([SpanKind.GENERATION, SpanKind.EMBEDDING]),
-        pl.coalesce("input_tokens", "output_tokens").is_not_null(),
+        _kind == kind,
+        _reports,
         _kind.is_in([SpanKind.AGENT, SpanKind.TOOL]),
-        _kind.is_in(RUN_KINDS),
+        _kind.is_in(RUN_KINDS if kind is SpanKind.GENERATION else []),
     )
     # A model span around others is a second view of the call, or their sum. But a tool makes calls of its own.
     reporting = is_call & reports
@@ -99,11 +108,10 @@ def _repeated_siblings(spans: pl.DataFrame, counted: Mask) -> Rows:
 
 def _echoes(spans: pl.DataFrame, calls: Mask) -> Rows:
     """Spans with no usage that only prepare, open or watch a call that a neighbour reports."""
-    reports = pl.coalesce("input_tokens", "output_tokens").is_not_null()
     views = (
         spans.with_row_index()
         .filter(calls)
-        .with_columns(reports=reports, scope=pl.col("instrumentor") // DIALECTS, base=base_model(pl.col("model")))
+        .with_columns(reports=_reports, scope=pl.col("instrumentor") // DIALECTS, base=base_model(pl.col("model")))
     )
 
     def neighbour(column: str, step: int) -> pl.Expr:

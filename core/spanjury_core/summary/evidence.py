@@ -42,6 +42,11 @@ def _carried_up() -> pl.Expr:
     return pl.col("fatal").any().over("trace", "error_type", "error_message")
 
 
+def _unqualified(name: str) -> pl.Expr:
+    """A model may be offered a tool under the name of its plugin or server, which the tool's span leaves out."""
+    return pl.col(name).str.replace(r"^(?:[A-Z]\w*-|.*(?:\.|__))", "")
+
+
 def requests(spans: pl.DataFrame) -> pl.DataFrame:
     """The tool calls that models asked for, and those of them that left no span and no result."""
     asking = spans.select("trace", "span_id", "requested_tools", "kind", "run", "parent_id", "started_at", "ended_at")
@@ -62,20 +67,20 @@ def requests(spans: pl.DataFrame) -> pl.DataFrame:
             spans.select("trace", answer="tool_call_id"),
         ]
     ).drop_nulls()
-    ran = spans.filter("tool_call").group_by("trace", name="tool_name").agg(ran=pl.len())
+    ran = spans.filter("tool_call").group_by("trace", tool=_unqualified("tool_name")).agg(ran=pl.len())
     seen = spans.group_by("trace").agg(
         traces_steps=_kind.is_in([*RUN_KINDS, SpanKind.TOOL]).any(), hands_off=(_kind == SpanKind.DELEGATE).any()
     )
     made = (
-        made.with_columns(answer=pl.coalesce("call_id", "name"))
+        made.with_columns(answer=pl.coalesce("call_id", "name"), tool=_unqualified("name"))
         .join(answered.group_by("trace", "answer").len("results"), ["trace", "answer"], "left", maintain_order="left")
-        .join(ran, ["trace", "name"], "left", maintain_order="left")
+        .join(ran, ["trace", "tool"], "left", maintain_order="left")
         .join(seen, "trace", maintain_order="left")
         .with_columns(met=pl.int_range(pl.len()).over("trace", "answer") < pl.col("results").fill_null(0))
         .sort("met", descending=True, maintain_order=True)
     )
     # Runs of a tool cover the requests that are known to be met first, and then the others in order.
-    uncovered = pl.int_range(pl.len()).over("trace", "name") >= pl.col("ran").fill_null(0)
+    uncovered = pl.int_range(pl.len()).over("trace", "tool") >= pl.col("ran").fill_null(0)
     is_handoff = pl.col("hands_off") & pl.col("name").str.contains("^(?:transfer|hand_?off|delegate)")
     # Where only model calls are traced, a missing tool span says nothing.
     excused = (pl.col("optional") & pl.col("ran").is_null()) | is_handoff | ~pl.col("traces_steps")

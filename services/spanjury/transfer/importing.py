@@ -25,7 +25,10 @@ _PATIENCE_S = 600
 def import_files(http: httpx.Client, paths: Sequence[Path]) -> str:
     """Returns a summary. Raises `CommandError`, after sending all that can be read, if anything could not be."""
     files = [
-        file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if not file.is_dir()
+        file
+        for path in paths
+        for file in (sorted(path.rglob("[!.]*")) if path.is_dir() else [path])
+        if not file.is_dir()
     ]
     totals, problems = Counter[Signal](), list[str]()
     console = Console(stderr=True)

@@ -1,0 +1,1 @@
+"""Removes credentials, and whatever else a project asks, before anything is stored."""
