@@ -4,6 +4,7 @@ The records about one span become the events of an attachment: a child of that s
 span. So they are stored, replayed and revised as spans are, whichever of the two comes first.
 """
 
+from collections import defaultdict
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -30,20 +31,20 @@ def as_attachments(body: bytes) -> bytes:
 
 
 def _attach(records: Any, spans: Any) -> None:
-    attachments: dict[tuple[bytes, bytes], Any] = {}
+    grouped: dict[tuple[bytes, bytes], list[tuple[int, bytes, Any]]] = defaultdict(list)
     for record in records:
-        name = record.event_name or _older_name(record)
-        about = record.trace_id, record.span_id
-        if not name.startswith(_GENAI) or not any(about[1]):
+        if (name := record.event_name or _older_name(record)).startswith(_GENAI):
+            grouped[record.trace_id, record.span_id].append((record.time or record.observed_time, name, record))
+    for (trace_id, span_id), about in grouped.items():
+        if not any(span_id):
             continue
-        time = record.time or record.observed_time
-        if (attachment := attachments.get(about)) is None:
-            attachment = attachments[about] = spans.add(
-                trace_id=about[0], parent_span_id=about[1], flags=ATTACHED_FLAG, start=time
-            )
-        attachment.end = max(attachment.end, time)
-        attachment.events.add(time=time, name=name, attributes=[*record.attributes, *_fields(record.body)])
-    for attachment in attachments.values():
+        times = [time for time, _, _ in about]
+        attachment = spans.add(
+            trace_id=trace_id, parent_span_id=span_id, flags=ATTACHED_FLAG, start=min(times), end=max(times)
+        )
+        add_event = attachment.events.add
+        for time, name, record in about:
+            add_event(time=time, name=name, attributes=record.attributes[:] + _fields(record.body))
         attachment.span_id = xxh3_64_digest(attachment.SerializeToString())
 
 
@@ -52,14 +53,11 @@ def _older_name(record: Any) -> bytes:
     return next((DEEP["KeyValue"].FromString(pair).value.text for pair in named), b"")
 
 
-def _fields(body: Any) -> Any:
-    match body.WhichOneof("kind"):
-        case "pairs":
-            return body.pairs.values
-        case None:
-            return ()
-        case _:
-            return [OPAQUE_PAIRS["KeyValue"](key=b"body", value=body).SerializeToString()]
+def _fields(body: Any) -> list[bytes]:
+    fields: list[bytes] = body.pairs.values[:]
+    if fields or body.WhichOneof("kind") in (None, "pairs"):
+        return fields
+    return [OPAQUE_PAIRS["KeyValue"](key=b"body", value=body).SerializeToString()]
 
 
 def holds_logs(body: bytes) -> bool:
