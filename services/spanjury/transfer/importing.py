@@ -59,7 +59,7 @@ def import_files(http: httpx.Client, paths: Sequence[Path]) -> str:
     logged = ", and GenAI log records" if totals[Signal.LOGS] else ""
     summary = f"Imported {totals[Signal.TRACES]:,} spans{logged}."
     if problems or not totals.total():
-        raise CommandError("\n".join([*(problems or ["The files hold no spans."]), summary]))
+        raise CommandError("\n".join([summary, *(problems or ["The files hold no spans."])]))
     return summary
 
 
