@@ -51,7 +51,6 @@ async def serve(settings: Settings, launch: Launch) -> None:
         url = f"http://{shown_host}:{listener.getsockname()[1]}"
         settings = settings.model_copy(update={"public_url": settings.public_url or url})
         async with open_runtime(settings, launch.roles, launch.data_dir) as runtime, AsyncExitStack() as inputs:
-            made_key = await _admin_key(runtime, settings, launch)
             grpc_url = None
             if launch.roles.gateway:
                 grpc_port = await inputs.enter_async_context(
@@ -68,6 +67,8 @@ async def serve(settings: Settings, launch: Launch) -> None:
                 timeout_keep_alive=120,
                 timeout_graceful_shutdown=5,
             )
+            # Last, because a key that is made and not shown is lost.
+            made_key = await _admin_key(runtime, settings, launch)
             tune_interpreter()
             print_banner(url, grpc_url, launch.roles, made_key)
             await _Server(config).serve([listener])

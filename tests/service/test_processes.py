@@ -72,11 +72,14 @@ def test_a_mistake_at_the_command_line_gets_one_plain_line(arguments, settings, 
     assert (result.returncode, cause in result.stderr, result.stderr.count("\n")) == (1, True, 1), result.stderr
 
 
-def test_a_port_in_use_is_named(tmp_path):
+@pytest.mark.parametrize(("option", "other"), [("--port", "--grpc-port"), ("--grpc-port", "--port")])
+def test_a_port_in_use_is_named_and_does_not_cost_the_first_key(tmp_path, option, other):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        result = run_cli("up", "--data-dir", tmp_path, "--port", taken.getsockname()[1])
+        result = run_cli("up", "--data-dir", tmp_path / "data", option, taken.getsockname()[1], other, 0)
 
-    assert (result.returncode, "Choose another --port" in result.stderr) == (1, True)
+    assert (result.returncode, f"Choose another {option}" in result.stderr) == (1, True)
+    with Process.up(tmp_path, api_key=None) as server:
+        assert "SPANJURY_API_KEY=sj_" in server.output()
 
 
 def test_a_stuck_stage_shows_in_health_and_a_long_backlog_brings_503(tmp_path, log_settings, clickhouse):

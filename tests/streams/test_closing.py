@@ -4,7 +4,7 @@ import pytest
 
 from spanjury_infra.clickhouse import tables
 from spanjury_infra.control import put
-from spanjury_schemas.entities import RequiredTools
+from spanjury_schemas.entities import Price, RequiredTools
 from spanjury_streams.stages import Assemble
 from tests.support.spans import MS, Run, finished, said
 
@@ -122,3 +122,13 @@ async def test_a_trace_with_an_absurd_clock_is_filed_when_it_was_seen(bench, beg
 
     [(at, seen, verdict)] = await state(bench, "at", "seen", "verdict")
     assert (at, verdict) == (seen, "pass")
+
+
+async def test_a_price_applies_to_the_spans_after_it_even_within_one_batch(bench):
+    await bench.send(*finished(agent="before", model="ours").spans)
+    await bench.control.write("shop", "test", [put(Price(id="ours", model="ours", input=1e4, output=0))])
+    await bench.send(*finished(agent="after", model="ours").spans)
+
+    await bench.wait(1)
+
+    assert dict(await state(bench, "agent", "cost_usd")) == {"before": None, "after": 1}

@@ -5,6 +5,7 @@ only after its summary is on the log.
 """
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
@@ -50,6 +51,8 @@ class Arrived(NamedTuple):
     spans: pl.DataFrame
     traces: pl.DataFrame
     """A row for each of their traces, as if it were new."""
+    origins: pl.DataFrame
+    """A row for each record, which a span names in `request`."""
 
 
 class Assemble(SeeingStage[Arrived]):
@@ -88,12 +91,17 @@ class Assemble(SeeingStage[Arrived]):
         await asyncio.to_thread(self._open.add, entries, spans)
 
     async def _at_own_prices(self, arrived: Arrived) -> pl.DataFrame:
+        """Each span is priced as its project was configured when it came in."""
         spans, control = arrived.spans, self.context.control
-        for project, position in arrived.traces.group_by("project").agg(pl.col("control").max()).iter_rows():
-            await control.reach(position)
+        await control.reach(max(arrived.origins["control"]))
+        requests: dict[tuple[Price, ...], list[int]] = defaultdict(list)
+        configurations = arrived.origins.with_row_index().group_by("project", "control").agg("index")
+        for project, position, numbers in configurations.iter_rows():
             if prices := control.all(Price, project, position):
-                own = pl.when(project=project).then(await asyncio.to_thread(own_costs, spans, prices))
-                spans = spans.with_columns(cost_usd=pl.coalesce(own, "cost_usd"))
+                requests[tuple(prices)] += numbers
+        for own, numbers in requests.items():
+            costs = pl.when(pl.col("request").is_in(numbers)).then(await asyncio.to_thread(own_costs, spans, own))
+            spans = spans.with_columns(cost_usd=pl.coalesce(costs, "cost_usd"))
         return spans
 
     async def tick(self, now_ns: int) -> None:
@@ -198,7 +206,7 @@ def _read(records: Sequence[Record]) -> Arrived:
     )
     start, seen = pl.col("started_at"), pl.col("seen")
     believable = (start >= _EARLIEST_START) & (start <= seen + _CLOCK_SKEW)
-    return Arrived(spans, arrivals.with_columns(at=pl.when(believable).then(start).otherwise(seen)))
+    return Arrived(spans, arrivals.with_columns(at=pl.when(believable).then(start).otherwise(seen)), origins)
 
 
 def _file(
