@@ -58,10 +58,11 @@ def holder(control: Control, secret: str) -> Principal | None:
 async def authenticate(control: Control, secret: str | None) -> Principal:
     if not secret:
         raise Unauthenticated("Send a project's key in the header `Authorization: Bearer KEY`.")
-    if not holder(control, secret):
-        # Another process may have made the key a moment ago, and an exporter drops what is refused.
-        with suppress(LogUnavailable):
-            await control.sync()
+    if principal := holder(control, secret):
+        return principal
+    # Another process may have made the key a moment ago, and an exporter drops what is refused.
+    with suppress(LogUnavailable):
+        await control.sync()
     if principal := holder(control, secret):
         return principal
     raise Unauthenticated("The key is unknown, or has been revoked.")
