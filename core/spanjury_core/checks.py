@@ -16,11 +16,13 @@ from spanjury_schemas.entities import (
     ToolConsistency,
     ToolSuccess,
 )
-from spanjury_schemas.frames import SCORE
+from spanjury_schemas.frames import FAULT_LIMIT, FAULTS, SCORE
 from spanjury_schemas.words import Purpose, ScoreStatus, State
 
 DEFAULT_BUDGET_MS = 60_000.0
 _NAMED_IN_REASON = 10
+# Of the checks that find one fault, the first holds. So a tool's error is the same fault if it also ends the run.
+_PRECEDENCE = {"tool_success": 0, "run_outcome": 1}
 
 _cut_off = pl.col("state") == State.ORPHANED
 _CUT_OFF = "The root span never arrived, so the end of the run is unknown. Flush spans before the process exits."
@@ -38,6 +40,8 @@ class Check:
     failed: pl.Expr
     fail_reason: pl.Expr
     pass_reason: pl.Expr
+    faults: pl.Expr
+    """Where it fails, the `ORIGINS` of what went wrong. The last are the first to be left out."""
     applies: pl.Expr = field(default_factory=lambda: pl.lit(True))
     skip_reason: pl.Expr = field(default_factory=lambda: pl.lit(None, pl.String))
     """Where it is not null, the score neither passes nor fails."""
@@ -60,6 +64,7 @@ def _run_outcome(_: RunOutcome) -> Check:
         pass_reason=pl.when("interrupted")
         .then(pl.lit("The run was paused or cancelled, which is no error."))
         .otherwise(pl.lit("The run ended without an error.")),
+        faults=pl.col("run_origins"),
         skip_reason=pl.when(~failed).then(_unfinished),
         span_id=fault.field("span_id"),
     )
@@ -75,13 +80,14 @@ def _tool_success(_: ToolSuccess) -> Check:
         failed=failures > 0,
         fail_reason=pl.format("{} failed: {}{}", fault.field("name"), fault.field("error"), others.fill_null("")),
         pass_reason=pl.format("No tool call failed ({} in all).", calls),
+        faults=pl.col("tool_origins"),
         span_id=fault.field("span_id"),
     )
 
 
 @check_of.register
 def _tool_consistency(evaluator: ToolConsistency) -> Check:
-    name = pl.element().struct.field("name")
+    name = _field("name")
     unmet = pl.col("unmet_requests").list.filter(~name.is_in(list(evaluator.ignore)))
     failed = unmet.list.len() > 0
     return Check(
@@ -95,6 +101,7 @@ def _tool_consistency(evaluator: ToolConsistency) -> Check:
             "tool_requests",
         ),
         pass_reason=pl.format("Every requested tool call ran ({} in all).", "tool_requests"),
+        faults=unmet.list.eval(_fault(name, "The model asked for it, but it never ran.", _field("span_id"))),
         skip_reason=pl.when(failed).then(_unfinished),
         span_id=unmet.list.first().struct.field("span_id"),
     )
@@ -108,6 +115,7 @@ def _latency(evaluator: Latency) -> Check:
         failed=took > budget,
         fail_reason=pl.format(f"The run took {{}} ms, over its budget of {budget:.12g} ms.", shown),
         pass_reason=pl.format(f"The run took {{}} ms, within its budget of {budget:.12g} ms.", shown),
+        faults=pl.concat_list(_fault(pl.lit("run"), "It took longer than its budget.")),
         skip_reason=pl.when(took == 0).then(pl.lit("The spans have no times.")).when(took <= budget).then(_unfinished),
         value=took,
     )
@@ -123,8 +131,19 @@ def _required_tools(evaluator: RequiredTools) -> Check:
         failed=failed,
         fail_reason=pl.format("The run never called {}.", _listed(missing)),
         pass_reason=pl.lit("The run called every required tool."),
+        faults=missing.list.sort().list.eval(_fault(pl.element(), "The run never called it.")),
         skip_reason=pl.when(failed).then(_unfinished),
     )
+
+
+def _field(name: str) -> pl.Expr:
+    return pl.element().struct.field(name)
+
+
+def _fault(step: pl.Expr, message: str, span_id: pl.Expr | None = None) -> pl.Expr:
+    nothing = pl.lit(None, pl.String)
+    span_id = nothing if span_id is None else span_id
+    return pl.struct(span_id=span_id, step=step, error_type=nothing, message=pl.lit(message))
 
 
 def _listed(names: pl.Expr) -> pl.Expr:
@@ -132,19 +151,47 @@ def _listed(names: pl.Expr) -> pl.Expr:
 
 
 def grade(traces: pl.DataFrame, evaluators: Sequence[Evaluator]) -> pl.DataFrame:
-    """Add each trace's `scores`, and the count of those that can block it."""
+    """Add each trace's `scores`, the count of those that can block it, and the `faults` that those found."""
     closed = traces.with_row_index().filter(pl.col("state") != State.RUNNING, purpose=Purpose.AGENT.value)
-    scored = [_scores(closed, evaluator) for evaluator in evaluators if evaluator.enabled]
-    scores = pl.concat([pl.DataFrame(schema={"index": pl.UInt32, **SCORE}), *scored])
-    scores = scores.sort("index", maintain_order=True)
-    nested = nest(scores.drop("index").to_struct(), scores["index"].cast(pl.Int64).to_numpy(), len(traces))
-    blocking = nested.list.eval(~pl.element().struct.field("advisory")).list.sum()
-    return traces.with_columns(scores=nested, expected_scores=blocking.cast(pl.Int64))
+    scored, found = [pl.DataFrame(schema={"index": pl.UInt32, **SCORE})], []
+    for evaluator in (each for each in evaluators if each.enabled):
+        check = check_of(evaluator)
+        chosen = _sample(closed.filter(*_targeting(evaluator), check.applies), evaluator)
+        if chosen.is_empty():
+            continue
+        scored.append(scores := _scores(chosen, evaluator, check))
+        if evaluator.blocks and not scores["passed"].all():
+            found.append(_faults(chosen.filter(~scores["passed"]), evaluator, check))
+    nested = _nested(pl.concat(scored).sort("index", maintain_order=True), len(traces))
+    blocking = nested.list.eval(~_field("advisory")).list.sum()
+    faults = _nested(_distinct(pl.concat(found)), len(traces)) if found else pl.lit([], FAULTS)
+    return traces.with_columns(scores=nested, expected_scores=blocking.cast(pl.Int64), faults=faults)
 
 
-def _scores(traces: pl.DataFrame, evaluator: Evaluator) -> pl.DataFrame:
-    check = check_of(evaluator)
-    chosen = _sample(traces.filter(*_targeting(evaluator), check.applies), evaluator)
+def _nested(rows: pl.DataFrame, count: int) -> pl.Series:
+    return nest(rows.drop("index").to_struct(), rows["index"].cast(pl.Int64).to_numpy(), count)
+
+
+def _faults(failed: pl.DataFrame, evaluator: Evaluator, check: Check) -> pl.DataFrame:
+    named = failed.select("index", evaluator=pl.lit(evaluator.id), check=pl.lit(evaluator.kind), fault=check.faults)
+    return named.explode("fault").unnest("fault")
+
+
+def _distinct(faults: pl.DataFrame) -> pl.DataFrame:
+    """In order of trace. Its evaluators take turns, so that the limit leaves each of them its first faults."""
+    if faults["index"].n_unique() == len(faults):
+        return faults.sort("index")
+    turn = pl.int_range(pl.len())
+    precedence = pl.col("check").replace_strict(_PRECEDENCE, default=len(_PRECEDENCE))
+    return (
+        faults.sort(precedence, "evaluator", maintain_order=True)
+        .unique(["index", "step", "error_type", "message"], keep="first", maintain_order=True)
+        .sort("index", turn.over("index", "evaluator"), maintain_order=True)
+        .filter(turn.over("index") < FAULT_LIMIT)
+    )
+
+
+def _scores(chosen: pl.DataFrame, evaluator: Evaluator, check: Check) -> pl.DataFrame:
     decided = check.skip_reason.is_null()
     passed = pl.when(decided).then(~check.failed)
     reason = pl.when(check.failed).then(check.fail_reason).otherwise(check.pass_reason)

@@ -51,6 +51,7 @@ class Evaluator(Entity):
 
     collection = "evaluators"
 
+    kind: str
     enabled: bool = True
     advisory: bool | None = Field(
         None, description="An advisory score never changes a verdict. Null takes the kind's default."

@@ -58,6 +58,7 @@ SKELETON = pl.Schema(
         **_TOKENS,
         "cost_usd": pl.Float64,
         "first_token_ms": pl.Float64,
+        "prompt": pl.String,
         "template_hash": pl.UInt64,
         "instructions_hash": pl.UInt64,
         "setup_hash": pl.UInt64,
@@ -144,6 +145,7 @@ _SUMMARY: Columns = {
     "content_captured": pl.Boolean,
     **_USAGE,
     "models": TEXTS,
+    "prompts": TEXTS,
     "tools": TEXTS,
     "failed_tools": TEXTS,
     "root_error": pl.Boolean,
@@ -155,13 +157,23 @@ _SUMMARY: Columns = {
 
 FAULT = pl.Struct({"span_id": pl.String, "name": pl.String, "error": pl.String})
 
+# Where something went wrong, and how. Only `span_id` and `error_type` may be null.
+ORIGIN: Columns = {"span_id": pl.String, "step": pl.String, "error_type": pl.String, "message": pl.String}
+ORIGINS = pl.List(pl.Struct(ORIGIN))
+
+FAULTS = pl.List(pl.Struct({"evaluator": pl.String, "check": pl.String, **ORIGIN}))
+"""The distinct things that went wrong in a trace, by the scores that failed and block."""
+FAULT_LIMIT = 20
+
 ASSEMBLED = pl.Schema(
     {
         **_SUMMARY,
         "control": pl.Int64,
         "interrupted": pl.Boolean,
         "run_fault": FAULT,
+        "run_origins": ORIGINS,
         "tool_fault": FAULT,
+        "tool_origins": ORIGINS,
         "tool_requests": pl.Int64,
         "unmet_requests": pl.List(pl.Struct({"name": pl.String, "span_id": pl.String})),
     }
@@ -179,7 +191,7 @@ SCORE: Columns = {
     "span_id": pl.String,
 }
 
-CHECKED = pl.Schema({**_SUMMARY, "expected_scores": pl.Int64, "scores": pl.List(pl.Struct(SCORE))})
+CHECKED = pl.Schema({**_SUMMARY, "expected_scores": pl.Int64, "scores": pl.List(pl.Struct(SCORE)), "faults": FAULTS})
 """The `scores` topic. `expected_scores` counts the blocking evaluators that must report."""
 
 SCORES = pl.Schema(
@@ -213,7 +225,9 @@ _DECISION: Columns = {
     "decided_at": TIME,
 }
 
-TRACES = pl.Schema({**_SUMMARY, **_DECISION, "revision": pl.Int64, "previous_conversation_id": pl.String})
+TRACES = pl.Schema(
+    {**_SUMMARY, **_DECISION, "faults": FAULTS, "revision": pl.Int64, "previous_conversation_id": pl.String}
+)
 
 TURN = pl.Schema(
     {

@@ -132,3 +132,15 @@ def test_copies_that_differ_only_in_their_resource_give_one_result_in_any_order(
     copies = [request(*spans), request(*spans, resource={"service.name": "shop", "env": "dev"})]
 
     assert [graded(*each)["env"].item() for each in (copies, copies[::-1])] == ["dev", "dev"]
+
+
+def test_a_trace_lists_the_prompt_versions_that_its_spans_name():
+    run = Run()
+    for _ in range(2):
+        run.chat({"gen_ai.prompt.name": "triage", "gen_ai.prompt.version": 3})
+    run.chat({"langfuse.observation.prompt.name": "answer"})
+    run.chat({"llm.prompt_template.version": "v7"})
+    run.chat()
+    run.root()
+
+    assert trace_of(run)["prompts"] == ["triage@3", "answer", "v7"]

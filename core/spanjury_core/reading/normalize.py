@@ -11,6 +11,7 @@ from spanjury_core.conventions.table import Fact
 from spanjury_core.otlp.decode import Decoded
 from spanjury_core.otlp.messages import ATTACHED_FLAG, REMOTE_PARENT_FLAG, STAND_IN_FLAG
 from spanjury_core.reading.dialogue import read_dialogue
+from spanjury_core.reading.errors import shortened
 from spanjury_core.reading.facts import NAME_LIMIT, Facts, first
 from spanjury_core.reading.fingerprint import base_model, fingerprints
 from spanjury_core.reading.pricing import costs
@@ -62,6 +63,7 @@ def normalize(decoded: Decoded, requests: pl.DataFrame) -> pl.DataFrame:
         env=pl.coalesce(origin["env"], _env(facts)),
         kind=_kind_of(facts, decoded.spans["name"]),
         model=facts.name(Fact.MODEL, Fact.REQUEST_MODEL),
+        prompt=_prompt(facts),
         turn=facts.number(Fact.TURN).cast(pl.Int64, strict=False),
         instrumentor=_instrumentor(facts, decoded.spans["scope"]),
     )
@@ -85,6 +87,11 @@ def normalize(decoded: Decoded, requests: pl.DataFrame) -> pl.DataFrame:
 def _asked_model(facts: Facts) -> pl.Expr:
     named = facts.name(Fact.REQUEST_MODEL)
     return pl.coalesce(named, base_model(pl.col("model")), pl.lit(""))
+
+
+def _prompt(facts: Facts) -> pl.Expr:
+    known = [facts.name(fact) for fact in (Fact.PROMPT_NAME, Fact.PROMPT_VERSION) if facts.find(fact) is not None]
+    return first([pl.concat_str(known, separator="@"), *known] if known[1:] else known)
 
 
 def _kind_of(facts: Facts, names: pl.Series) -> pl.Expr:
@@ -184,10 +191,8 @@ def _errors(facts: Facts) -> dict[str, pl.Expr]:
     errored = (status == _STATUS_ERROR) | ((status == _STATUS_UNSET) & unhandled)
     errored |= facts[Fact.OUTCOME].str.to_lowercase().eq_missing("error")
     error_type = pl.when(errored).then(facts.name(Fact.EXCEPTION_TYPE, Fact.ERROR_TYPE))
-    error_message = pl.coalesce(
-        facts[Fact.EXCEPTION_MESSAGE], pl.when(message != "").then(message), facts[Fact.ERROR_NOTE]
-    )
-    error_message = pl.when(errored).then(error_message.str.head(ERROR_LIMIT))
+    told = pl.coalesce(facts[Fact.EXCEPTION_MESSAGE], pl.when(message != "").then(message), facts[Fact.ERROR_NOTE])
+    error_message = pl.when(errored).then(told.str.head(ERROR_LIMIT))
     raised_as = pl.coalesce(error_type, error_message)
     cancelled = raised_as.str.contains(_CANCELLATION) | error_message.str.contains(_ABORTED).fill_null(False)
     timed_out = error_message.str.contains("(?i)time(?:d )?out|deadline").fill_null(False)
@@ -196,5 +201,5 @@ def _errors(facts: Facts) -> dict[str, pl.Expr]:
         "failed": errored & ~interrupted,
         "interrupted": interrupted,
         "error_type": error_type,
-        "error_message": error_message,
+        "error_message": pl.when(errored).then(shortened(told, ERROR_LIMIT)),
     }

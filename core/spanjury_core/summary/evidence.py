@@ -1,45 +1,13 @@
-"""What the structural checks need to know of a trace, from its placed spans."""
+"""Which of the tool calls that models asked for were made, from a trace's placed spans."""
 
 import polars as pl
 
 from spanjury_core.summary.calls import MOMENT
 from spanjury_schemas.words import RUN_KINDS, SpanKind
 
-_kind, _failed, _run = pl.col("kind"), pl.col("failed"), pl.col("run")
+_kind, _run = pl.col("kind"), pl.col("run")
 _is_root = pl.col("parent_id").is_null()
 _is_generation = _kind == SpanKind.GENERATION
-
-
-def faults(spans: pl.DataFrame) -> pl.DataFrame:
-    """The span that ended the run, and the first tool call that failed."""
-    troubled = spans.filter(_failed.any().over("trace"))
-    answered_until = pl.when(_is_generation & ~_failed).then("ended_at").max().over("trace")
-    # A model call that succeeds beside a failed one stands in for it. An agent's own calls do not.
-    failed_at = pl.when(_is_generation).then("started_at").otherwise("ended_at")
-    never_recovered = _kind.is_in([SpanKind.GENERATION, SpanKind.AGENT]) & (answered_until <= failed_at).fill_null(True)
-    ended_run = _is_root | (_run & ~pl.col("top")) | (_run & (_kind == SpanKind.AGENT)) | never_recovered
-    error = pl.concat_str("error_type", "error_message", separator=": ", ignore_nulls=True)
-    error = pl.when(error != "").then(error).otherwise(pl.lit("an error with no message"))
-    failures = troubled.with_columns(fatal=_failed & ended_run).filter(_failed)
-    # An error passes up through the spans above it. The last one to be raised is what ended the run.
-    origins = failures.filter(pl.col("fatal").any().over("trace"))
-    origins = origins.filter(pl.col("fatal") | pl.col("fault_origin") & _carried_up())
-    run_fault = (
-        origins.sort("fault_origin", "ended_at", "span_id")
-        .select("trace", run_fault=pl.struct("span_id", "name", error=error))
-        .unique("trace", keep="last")
-    )
-    tool_fault = (
-        failures.filter("tool_call")
-        .select("trace", tool_fault=pl.struct("span_id", name="tool_name", error=error))
-        .unique("trace", keep="first")
-    )
-    return run_fault.join(tool_fault, "trace", "full", coalesce=True)
-
-
-def _carried_up() -> pl.Expr:
-    """Whether a span that ended the run has this span's error."""
-    return pl.col("fatal").any().over("trace", "error_type", "error_message")
 
 
 def _unqualified(name: str) -> pl.Expr:

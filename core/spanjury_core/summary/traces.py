@@ -5,7 +5,8 @@ import polars as pl
 from spanjury_core.reading.facts import NAME_LIMIT
 from spanjury_core.reading.normalize import PAUSE
 from spanjury_core.summary.calls import model_calls, tool_calls
-from spanjury_core.summary.evidence import faults, requests
+from spanjury_core.summary.evidence import requests
+from spanjury_core.summary.faults import faults
 from spanjury_core.summary.tree import NONE, Forest
 from spanjury_schemas.frames import TOKENS, TRACE_KEY
 from spanjury_schemas.words import PLAIN_KINDS, RUN_KINDS, Env, Purpose, SpanKind, State
@@ -59,7 +60,6 @@ def _placed(skeletons: pl.DataFrame) -> pl.DataFrame:
         billed=billed,
         agent_above=spans["agent"].extend_constant(None, 1).gather(forest.nearest(named_agents)),
         tool_call=tool_calls(spans, forest),
-        fault_origin=forest.innermost(spans["failed"].to_numpy()),
     ).with_columns(
         # Under a web request, the run is the agent. With no agent span, it is the top of the trace.
         run=_run | (pl.col("top") & ~_run.any().over("trace"))
@@ -120,6 +120,7 @@ def _totals(spans: pl.DataFrame) -> pl.DataFrame:
         "damaged",
         "version",
         "content_captured",
+        "prompt",
         *(_only(billed, name) for name in (*TOKENS, "cost_usd")),
         _only(call, "model"),
         _only(_is_generation, "first_token_ms"),
@@ -150,6 +151,7 @@ def _totals(spans: pl.DataFrame) -> pl.DataFrame:
         span_count=pl.len().cast(pl.Int64),
         llm_calls=pl.col("llm_call").sum().cast(pl.Int64),
         models=pl.col("model").drop_nulls().unique(maintain_order=True).head(LIST_LIMIT),
+        prompts=pl.col("prompt").drop_nulls().unique(maintain_order=True).head(LIST_LIMIT),
         tools=pl.col("tool").drop_nulls(),
         failed_tools=pl.col("failed_tool").drop_nulls(),
     )

@@ -43,6 +43,14 @@ class Forest:
         """The wanted spans that have no wanted descendant."""
         return wanted & ~self.among(self.nearest(wanted)[wanted])
 
+    def highest(self, values: Rows) -> Rows:
+        """For each span, the highest value among itself and its descendants."""
+        highest, reached = values.copy(), self.parents.copy()
+        while len(climbing := np.flatnonzero(reached != NONE)):
+            np.maximum.at(highest, reached[climbing], highest[climbing])
+            reached[climbing] = reached[reached[climbing]]
+        return highest
+
     def among(self, rows: Rows) -> Mask:
         mask = np.zeros(len(self.parents) + 1, bool)
         mask[rows] = True

@@ -51,6 +51,7 @@ class TraceSummary(Usage):
     handoffs: list[Handoff]
     content_captured: bool
     models: list[str]
+    prompts: list[str] = Field(description="The prompts that its spans name, as `name@version` if both are known.")
     tools: list[str]
     failed_tools: list[str]
     root_error: bool

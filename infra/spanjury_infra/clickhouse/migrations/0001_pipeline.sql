@@ -61,6 +61,7 @@ CREATE TABLE IF NOT EXISTS spans (
     reasoning_tokens Nullable(Int64),
     cost_usd Nullable(Float64),
     first_token_ms Nullable(Float64),
+    prompt LowCardinality(Nullable(String)),
     template_hash Nullable(UInt64),
     instructions_hash Nullable(UInt64),
     setup_hash Nullable(UInt64),
@@ -129,6 +130,7 @@ CREATE TABLE IF NOT EXISTS traces (
     reasoning_tokens Int64,
     cost_usd Nullable(Float64),
     models Array(LowCardinality(String)),
+    prompts Array(LowCardinality(String)),
     tools Array(LowCardinality(String)),
     failed_tools Array(LowCardinality(String)),
     root_error Bool,
@@ -141,6 +143,10 @@ CREATE TABLE IF NOT EXISTS traces (
     previous_conversation_id Nullable(String),
     failures Array(Tuple(
         evaluator String, advisory Bool, reason String, trace_id String, span_id Nullable(String)
+    )),
+    faults Array(Tuple(
+        evaluator String, check String, span_id Nullable(String), step String, error_type Nullable(String),
+        message String
     )),
     decided_at DateTime64(9, 'UTC'),
     INDEX user_id user_id TYPE bloom_filter GRANULARITY 1,
