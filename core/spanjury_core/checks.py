@@ -1,6 +1,6 @@
 """The structural evaluators. Each is a few expressions over a frame of assembled traces."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import singledispatch
 
@@ -14,6 +14,8 @@ from spanjury_schemas.entities import (
     RequiredTools,
     RunOutcome,
     ToolConsistency,
+    ToolErrorInResult,
+    ToolLoop,
     ToolSuccess,
 )
 from spanjury_schemas.frames import FAULT_LIMIT, FAULTS, SCORE
@@ -46,6 +48,8 @@ class Check:
     skip_reason: pl.Expr = field(default_factory=lambda: pl.lit(None, pl.String))
     """Where it is not null, the score neither passes nor fails."""
     value: pl.Expr | None = None
+    given: Mapping[str, pl.Expr] = field(default_factory=dict)
+    """Columns that are worked out once where it applies, for the other expressions to read."""
     span_id: pl.Expr = field(default_factory=lambda: pl.lit(None, pl.String))
 
 
@@ -136,6 +140,47 @@ def _required_tools(evaluator: RequiredTools) -> Check:
     )
 
 
+@check_of.register
+def _tool_loop(evaluator: ToolLoop) -> Check:
+    name, repeats = _field("name"), evaluator.repeats
+
+    def reaching(count: pl.Expr) -> pl.Expr:
+        return pl.col("repeated_tools").list.filter((count >= repeats) & ~name.is_in(list(evaluator.ignore)))
+
+    looping, doubtful = pl.col("looping"), pl.col("doubtful")
+    failed, worst = looping.list.len() > 0, looping.list.first().struct
+    unknown = pl.format(
+        "The arguments of {} were not captured, or are masked, so its calls cannot be compared.",
+        _listed(doubtful.list.eval(name)),
+    )
+    return Check(
+        applies=reaching(_field("calls")).list.len() > 0,
+        given={"looping": reaching(_field("identical")), "doubtful": reaching(_field("identical") + _field("unknown"))},
+        failed=failed,
+        fail_reason=pl.format(
+            "{} was called {} times with the same arguments.", worst.field("name"), worst.field("identical")
+        ),
+        pass_reason=pl.lit(f"No tool was called {repeats} times with the same arguments."),
+        faults=looping.list.eval(_fault(name, "Called again and again with the same arguments.", _field("span_id"))),
+        skip_reason=pl.when(~failed, doubtful.list.len() > 0).then(unknown),
+        span_id=worst.field("span_id"),
+    )
+
+
+@check_of.register
+def _tool_error_in_result(_: ToolErrorInResult) -> Check:
+    errors, results = pl.col("reported_errors"), pl.col("tool_results")
+    first = errors.list.first().struct
+    return Check(
+        applies=results > 0,
+        failed=errors.is_not_null(),
+        fail_reason=pl.format("{} returned an error: {}", first.field("step"), first.field("message")),
+        pass_reason=pl.format("No tool result reports an error ({} captured).", results),
+        faults=errors,
+        span_id=first.field("span_id"),
+    )
+
+
 def _field(name: str) -> pl.Expr:
     return pl.element().struct.field(name)
 
@@ -159,6 +204,7 @@ def grade(traces: pl.DataFrame, evaluators: Sequence[Evaluator]) -> pl.DataFrame
         chosen = _sample(closed.filter(*_targeting(evaluator), check.applies), evaluator)
         if chosen.is_empty():
             continue
+        chosen = chosen.with_columns(**check.given) if check.given else chosen
         scored.append(scores := _scores(chosen, evaluator, check))
         if evaluator.blocks and not scores["passed"].all():
             found.append(_faults(chosen.filter(~scores["passed"]), evaluator, check))

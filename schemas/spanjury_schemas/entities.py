@@ -102,8 +102,31 @@ class RequiredTools(Evaluator):
     tools: Names = ()
 
 
+class _Advice(Evaluator):
+    """Judges by signs that can mislead, so it blocks only when told to."""
+
+    @property
+    def blocks(self) -> bool:
+        return self.advisory is False
+
+
+class ToolLoop(_Advice):
+    """Fails a run that called a tool again and again with the same arguments."""
+
+    kind: Literal["tool_loop"] = "tool_loop"
+    repeats: int = Field(3, ge=2, le=1_000_000, description="It fails at this many identical calls.")
+    ignore: Names = Field((), description="Tools that are meant to be polled.")
+
+
+class ToolErrorInResult(_Advice):
+    """Fails a run in which a tool call has no error status, but its result reports an error."""
+
+    kind: Literal["tool_error_in_result"] = "tool_error_in_result"
+
+
 AnyEvaluator = Annotated[
-    RunOutcome | ToolSuccess | ToolConsistency | Latency | RequiredTools, Field(discriminator="kind")
+    RunOutcome | ToolSuccess | ToolConsistency | Latency | RequiredTools | ToolLoop | ToolErrorInResult,
+    Field(discriminator="kind"),
 ]
 
 DEFAULT_EVALUATORS = (
@@ -112,6 +135,8 @@ DEFAULT_EVALUATORS = (
     ToolConsistency(id="tool_consistency"),
     Latency(id="latency"),
     RequiredTools(id="required_tools"),
+    ToolLoop(id="tool_loop"),
+    ToolErrorInResult(id="tool_error_in_result"),
 )
 
 PerMillion = Annotated[float, Field(ge=0, le=1e6, description="US dollars for a million tokens.")]

@@ -20,6 +20,8 @@ _TOKENS: Columns = dict.fromkeys(TOKENS, pl.Int64)
 # Fixed at a trace's first sight: `seen` is the receive time and `at` the time that it is filed under.
 FILING: Columns = {"at": TIME, "seen": TIME}
 
+TOOL_REQUEST: Columns = {"name": pl.String, "call_id": pl.String, "optional": pl.Boolean, "arguments_hash": pl.UInt64}
+
 SKELETON = pl.Schema(
     {
         "project": pl.String,
@@ -65,7 +67,11 @@ SKELETON = pl.Schema(
         "content_captured": pl.Boolean,
         "tool_name": pl.String,
         "tool_call_id": pl.String,
-        "requested_tools": pl.List(pl.Struct({"name": pl.String, "call_id": pl.String, "optional": pl.Boolean})),
+        # Null unless the whole arguments were captured.
+        "arguments_hash": pl.UInt64,
+        "result_captured": pl.Boolean,
+        "reported_error": pl.String,
+        "requested_tools": pl.List(pl.Struct(TOOL_REQUEST)),
         "answered_calls": TEXTS,
         "user_text": pl.String,
         "answer_text": pl.String,
@@ -165,6 +171,11 @@ FAULTS = pl.List(pl.Struct({"evaluator": pl.String, "check": pl.String, **ORIGIN
 """The distinct things that went wrong in a trace, by the scores that failed and block."""
 FAULT_LIMIT = 20
 
+# Of a tool's `calls`, the most that had `identical` arguments, and those whose arguments are `unknown`.
+_REPEATED_TOOL = pl.Struct(
+    {"calls": pl.Int64, "identical": pl.Int64, "unknown": pl.Int64, "span_id": pl.String, "name": pl.String}
+)
+
 ASSEMBLED = pl.Schema(
     {
         **_SUMMARY,
@@ -174,6 +185,9 @@ ASSEMBLED = pl.Schema(
         "run_origins": ORIGINS,
         "tool_fault": FAULT,
         "tool_origins": ORIGINS,
+        "tool_results": pl.Int64,
+        "reported_errors": ORIGINS,
+        "repeated_tools": pl.List(_REPEATED_TOOL),
         "tool_requests": pl.Int64,
         "unmet_requests": pl.List(pl.Struct({"name": pl.String, "span_id": pl.String})),
     }

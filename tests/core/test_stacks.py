@@ -100,3 +100,20 @@ def test_a_streamed_answer_has_a_time_to_first_token(folder):
     streamed = turns(folder)[2]
 
     assert 0 < streamed["first_token_ms"] < streamed["duration_ms"]
+
+
+@named(STACKS)
+def test_a_tools_error_is_the_only_fault_and_its_results_report_none(folder):
+    for trace in turns(folder):
+        assert [(fault["check"], fault["step"]) for fault in trace["faults"]] == [
+            ("tool_success", tool) for tool in trace["failed_tools"]
+        ]
+        assert not [failure for failure in trace["failures"] if failure["advisory"]]
+
+
+# In these two, no tool's span has content.
+@named([folder for folder in STACKS if folder.name not in ("otel-genai-openai-logs", "structured-output-langchain")])
+def test_a_tools_arguments_and_result_are_read(folder):
+    tools = normalized(*bodies(folder)).filter(kind="TOOL", failed=False)
+
+    assert tools["arguments_hash"].count() == tools["result_captured"].sum() == len(tools) > 0

@@ -1,10 +1,11 @@
 import pytest
 
-from tests.support.spans import finished
+from tests.support.spans import Run, finished
 
 
 def test_a_project_starts_with_the_structural_evaluators(project):
     names = ["run_outcome", "tool_success", "tool_consistency", "latency", "required_tools"]
+    names += ["tool_loop", "tool_error_in_result"]
 
     assert [(each["id"], each["kind"]) for each in project.items("evaluators")] == [(name, name) for name in names]
 
@@ -24,6 +25,34 @@ def test_changes_apply_to_the_next_trace(project):
     assert project.get("evaluators/verify").status_code == 404
 
 
+def test_a_loop_is_advice_until_it_is_made_to_block(project):
+    def graded():
+        run = Run()
+        for _ in range(3):
+            run.tool("find", {"gen_ai.tool.call.arguments": '{"order": 1}'})
+        run.root()
+        project.send_runs(run)
+        trace = project.graded(run)
+        return trace["verdict"], [each["reason"] for each in trace["failures"]]
+
+    reasons = ["find was called 3 times with the same arguments."]
+    assert graded() == ("pass", reasons)
+    project.patch("evaluators/tool_loop", json={"advisory": False})
+    assert graded() == ("fail", reasons)
+
+
+def test_an_error_in_a_result_fails_a_run_at_the_tools_span(project):
+    project.patch("evaluators/tool_error_in_result", json={"advisory": False})
+    run = Run()
+    tool = run.tool("refund", {"gen_ai.tool.call.result": '{"error": "card declined"}'})
+    run.root()
+
+    project.send_runs(run)
+
+    (failure,) = project.graded(run, verdict="fail")["failures"]
+    assert (failure["reason"], failure["span_id"]) == ("refund returned an error: card declined", tool.span_id.hex())
+
+
 @pytest.mark.parametrize(
     ("method", "path", "body", "status", "cause"),
     [
@@ -32,6 +61,7 @@ def test_changes_apply_to_the_next_trace(project):
         ("POST", "", {"id": "No Spaces", "kind": "latency"}, 422, "id"),
         ("PATCH", "/latency", {"budget": 5}, 422, "budget"),
         ("PATCH", "/latency", {"sample_rate": 2}, 422, "sample_rate"),
+        ("PATCH", "/tool_loop", {"repeats": 1}, 422, "repeats"),
         ("PATCH", "/latency", {"kind": "run_outcome"}, 400, "cannot change"),
         ("PATCH", "/latency", {"budget_ms": 5, "version": 7}, 409, "changed meanwhile"),
         ("PATCH", "/latency", {"agents": ["x" * 2**21]}, 413, "Too Large"),

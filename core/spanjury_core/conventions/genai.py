@@ -88,6 +88,8 @@ GENAI = Convention(
 # Before messages were attributes, each was an event or a log record of its own.
 MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 CHOICE_EVENT = "gen_ai.choice"
+# On a tool's span it holds the arguments, and the choice holds the result.
+TOOL_EVENT = "gen_ai.tool.message"
 # Fields that may hold a whole message as JSON.
 ENVELOPE_FIELDS = ("gen_ai.event.content", "message", "body")
 MESSAGE_FIELDS = (*ENVELOPE_FIELDS, "content", "tool_calls", "tool.result")

@@ -10,9 +10,11 @@ import polars as pl
 from spanjury_core.conventions.table import Fact
 from spanjury_core.otlp.attributes import nest
 from spanjury_core.reading import messages
+from spanjury_core.reading.arguments import arguments_hash
 from spanjury_core.reading.facts import NAME_LIMIT, Facts
 from spanjury_core.reading.messages import Part
 from spanjury_core.reading.sources import Mask, Source, sources
+from spanjury_schemas.frames import TOOL_REQUEST
 
 TEXT_LIMIT = 16_000
 
@@ -54,13 +56,13 @@ def read_dialogue(facts: Facts, speakers: Mask, generations: Mask) -> tuple[list
             calls[row] = _tool_calls(messages.tool_calls(messages.parse(text)))
     forced = dict(_present(facts.find(Fact.FORCED_TOOL)))
     requests = [
-        (row, name, str(call.get("id") or "") or None, name == forced.get(row) or bool(_OUTPUT_TOOL.fullmatch(name)))
+        (row, name, str(call.get("id") or "") or None, optional, arguments_hash(call.get("arguments")))
         for row in sorted(calls)
         for call in calls[row]
         for name in [str(call["name"])]
+        for optional in [name == forced.get(row) or bool(_OUTPUT_TOOL.fullmatch(name))]
     ]
-    schema = {"row": pl.Int64, "name": pl.String, "call_id": pl.String, "optional": pl.Boolean}
-    requested = pl.DataFrame(requests, schema, orient="row")
+    requested = pl.DataFrame(requests, {"row": pl.Int64, **TOOL_REQUEST}, orient="row")
     requested = requested.with_columns(pl.col(pl.String).str.head(NAME_LIMIT))
     answered = pl.Series([call for prompt in prompts.values() for call in prompt.answered_calls], dtype=pl.String)
     answering = np.repeat(np.fromiter(prompts, np.int64), [len(each.answered_calls) for each in prompts.values()])

@@ -16,6 +16,7 @@ from spanjury_core.reading.facts import NAME_LIMIT, Facts, first
 from spanjury_core.reading.fingerprint import base_model, fingerprints
 from spanjury_core.reading.pricing import costs
 from spanjury_core.reading.stored import metadata, stored_attributes
+from spanjury_core.reading.tools import read_tools
 from spanjury_core.reading.usage import first_token_ms, with_tokens
 from spanjury_schemas.frames import FILING, SPANS
 from spanjury_schemas.words import RUN_KINDS, Env, SpanKind
@@ -70,12 +71,14 @@ def normalize(decoded: Decoded, requests: pl.DataFrame) -> pl.DataFrame:
     spans = with_tokens(spans.with_columns(**_names(facts), first_token_ms=first_token_ms(facts)), facts)
     generations = spans.select((_kind == SpanKind.GENERATION) | pl.col("attached")).to_series().to_numpy()
     leads = spans.select(_kind.is_in(RUN_KINDS) | pl.col("parent_id").is_null()).to_series().to_numpy()
-    speakers = generations | (leads & (spans["kind"] != SpanKind.TOOL).to_numpy())
+    is_tool = spans["kind"] == SpanKind.TOOL
+    speakers = generations | (leads & ~is_tool.to_numpy())
     dialogue, prompts = read_dialogue(facts, speakers, generations)
     asked_model = spans.select(pl.when(kind=SpanKind.GENERATION.value).then(_asked_model(facts))).to_series()
     sent_cost = facts.number(Fact.SENT_COST)
     spans = spans.with_columns(
         *dialogue,
+        *read_tools(facts, is_tool),
         *fingerprints(facts, prompts, asked_model),
         *stored_attributes(decoded.attributes),
         metadata(decoded.attributes, leads),

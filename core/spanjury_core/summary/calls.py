@@ -134,22 +134,28 @@ def _echoes(spans: pl.DataFrame, calls: Mask) -> Rows:
     return views.filter(echoes)["index"].cast(pl.Int64).to_numpy()
 
 
-def tool_calls(spans: pl.DataFrame, forest: Forest) -> Mask:
-    """One span for each call to a tool. Of two that describe one call, a failed one holds."""
+def tool_calls(spans: pl.DataFrame, forest: Forest) -> Rows:
+    """For each span of a tool, the one span that stands for its call. Of two views, a failed one holds."""
     is_step = _kind.is_in([SpanKind.AGENT, SpanKind.GENERATION])
     is_tool, between, failed = _masks(spans, _kind == SpanKind.TOOL, is_step, pl.col("failed"))
     above, names = forest.nearest(is_tool | between), spans["tool_name"]
     inner = is_tool & (above != NONE) & (names == names.gather(above)).fill_null(False).to_numpy()
     knows_more = inner & failed & ~failed[above]
-    calls: Mask = is_tool & (~inner | knows_more) & ~forest.among(above[knows_more])
+    rows = np.arange(len(spans))
+    holders: Rows = np.where(inner & ~knows_more, above, np.where(is_tool, rows, NONE))
+    holders[above[knows_more]] = rows[knows_more]
     call = ["trace", "tool_name", "tool_call_id"]
-    alike = spans.select(*call, "started_at", "ended_at", "failed").with_row_index().filter(calls)
+    alike = spans.select(*call, "started_at", "ended_at", "failed").with_row_index().filter(holders == rows)
     alike = alike.drop_nulls("tool_call_id").filter(pl.struct(call).is_duplicated())
     if len(alike):
         # One after the other, they are attempts.
         alike = alike.with_columns(moment=MOMENT.over(call)).sort("failed", descending=True, maintain_order=True)
-        calls[alike.filter(~pl.struct(*call, "moment").is_first_distinct())["index"].to_numpy()] = False
-    return calls
+        first = alike.select(pl.col("index").first().over(*call, "moment")).to_series()
+        holders[alike["index"].to_numpy()] = first.to_numpy()
+    # A span may have given way to one that gave way itself.
+    while not np.array_equal(holders[is_tool], further := holders[holders[is_tool]]):
+        holders[is_tool] = further
+    return holders
 
 
 def _masks(spans: pl.DataFrame, *conditions: pl.Expr) -> list[Mask]:

@@ -1,5 +1,6 @@
 """Sums up traces from the skeletons of their spans. The result depends on the set of spans alone."""
 
+import numpy as np
 import polars as pl
 
 from spanjury_core.reading.facts import NAME_LIMIT
@@ -7,6 +8,7 @@ from spanjury_core.reading.normalize import PAUSE
 from spanjury_core.summary.calls import model_calls, tool_calls
 from spanjury_core.summary.evidence import requests
 from spanjury_core.summary.faults import faults
+from spanjury_core.summary.tool_use import tool_use
 from spanjury_core.summary.tree import NONE, Forest
 from spanjury_schemas.frames import TOKENS, TRACE_KEY
 from spanjury_schemas.words import PLAIN_KINDS, RUN_KINDS, Env, Purpose, SpanKind, State
@@ -29,12 +31,12 @@ def summarize(skeletons: pl.DataFrame) -> pl.DataFrame:
     """
     spans = _placed(skeletons)
     traces = _totals(spans)
-    for part in (_identity, _texts, _version, _handoffs, _metadata, faults, requests):
+    for part in (_identity, _texts, _version, _handoffs, _metadata, faults, requests, tool_use):
         traces = traces.join(part(spans), "trace", "left")
     unmet = pl.col("unmet_requests").fill_null([]).list.head(LIST_LIMIT)
     return traces.with_columns(
         pl.col("metadata", "handoffs").fill_null([]),
-        pl.col("tool_requests").fill_null(0),
+        pl.col("tool_requests", "tool_results").fill_null(0),
         unmet,
         answer_text=pl.when(~pl.col("root_error")).then("answer_text"),
         looks_whole=pl.col("looks_whole") & (unmet.list.len() == 0),
@@ -52,6 +54,7 @@ def _placed(skeletons: pl.DataFrame) -> pl.DataFrame:
     spans = spans.sort("trace", "started_at", "ended_at", "span_id", descending=[False, False, True, False])
     forest = Forest(spans)
     calls, billed = model_calls(spans, forest)
+    call_rows = tool_calls(spans, forest)
     named_agents = ((spans["kind"] == SpanKind.AGENT) & spans["agent"].is_not_null()).to_numpy()
     return spans.with_columns(
         top=forest.parents == NONE,
@@ -59,7 +62,8 @@ def _placed(skeletons: pl.DataFrame) -> pl.DataFrame:
         model_call=calls,
         billed=billed,
         agent_above=spans["agent"].extend_constant(None, 1).gather(forest.nearest(named_agents)),
-        tool_call=tool_calls(spans, forest),
+        call_row=call_rows,
+        tool_call=call_rows == np.arange(len(spans)),
     ).with_columns(
         # Under a web request, the run is the agent. With no agent span, it is the top of the trace.
         run=_run | (pl.col("top") & ~_run.any().over("trace"))
