@@ -10,6 +10,7 @@ x-spanjury: &spanjury
     SPANJURY_API_KEY: ${SPANJURY_API_KEY:?Set it to a long random text, which becomes the first admin key}
     SPANJURY_KAFKA: kafka:19092
     SPANJURY_CLICKHOUSE: http://spanjury:${CLICKHOUSE_PASSWORD:?Set it to a long random text of letters and digits}@clickhouse:8123/spanjury
+    SPANJURY_QDRANT: http://qdrant:6333
     SPANJURY_PUBLIC_URL: ${SPANJURY_PUBLIC_URL:-http://localhost:8000}
   depends_on:
     kafka:
@@ -76,7 +77,7 @@ services:
       retries: 30
 
   qdrant:
-    image: qdrant/qdrant:v1.16.0
+    image: qdrant/qdrant:v1.21.0
     restart: unless-stopped
     environment:
       QDRANT__TELEMETRY_DISABLED: "true"

@@ -44,11 +44,15 @@ class Server:
         return totals.items() <= (stats | stats["verdicts"]).items()
 
     def usage(self):
-        """Peak memory in MB, and CPU seconds so far. Linux only."""
-        about = Path(f"/proc/{self.process.pid}")
-        peak = int((about / "status").read_text().split("VmHWM:")[1].split()[0])
-        ticks = (about / "stat").read_text().rpartition(")")[2].split()[11:13]
-        return peak // 1024, sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+        """Peak memory in MB and CPU seconds so far, with those of the similarity process. Linux only."""
+        peak = ticks = 0
+        for about in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError, IndexError):
+                fields = (about / "stat").read_text().rpartition(")")[2].split()
+                if str(self.process.pid) in (about.name, fields[1]):
+                    peak += int((about / "status").read_text().split("VmHWM:")[1].split()[0])
+                    ticks += sum(map(int, fields[11:13]))
+        return peak // 1024, ticks / os.sysconf("SC_CLK_TCK")
 
 
 def wait_for(condition, every, seconds=600):

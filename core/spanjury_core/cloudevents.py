@@ -6,6 +6,8 @@ import polars as pl
 
 from spanjury_schemas.events import VerdictData
 
+EVENT_HEADERS = {"content-type": "application/cloudevents+json"}
+
 
 def verdict_events(decisions: pl.DataFrame, public_url: str) -> pl.DataFrame:
     """The public rows, each with its JSON in `event`."""

@@ -16,4 +16,5 @@ STAGE_STUCK = Gauge("spanjury_stage_stuck", "1 while a stage has work and makes 
 DEAD_LETTERS = Counter("spanjury_dead_letters", "Parts of records that a stage set aside", ["stage"])
 
 OPEN_TRACES = Gauge("spanjury_open_traces", "Traces that this process is waiting to close")
+SIGNATURES_WAITING = Gauge("spanjury_signatures_waiting", "Signatures that this process has yet to embed")
 VERDICTS = Counter("spanjury_verdicts", "Verdicts reached", ["subject_type", "verdict"])

@@ -16,15 +16,18 @@ Time = Annotated[datetime, AfterValidator(_in_utc)]
 Pair = Annotated[str, StringConstraints(pattern=r"^[^=]+=")]
 
 
-class Filter(BaseModel):
+class Window(BaseModel):
     """Every given field must match. A misspelt field is refused, because it would match everything."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     since: Time | None = Field(None, description="From this time on. A time with no zone is UTC.")
     until: Time | None = Field(None, description="Before this time.")
-    agent: str | None = None
     env: Env | None = None
+
+
+class Filter(Window):
+    agent: str | None = None
     verdict: Verdict | None = None
     conversation: str | None = None
     user: str | None = None

@@ -12,6 +12,9 @@ class Topic(StrEnum):
     TURNS = "turns"
     DECISIONS = "decisions"
     VERDICTS = "verdicts"
+    FAILURES = "failures"
+    CLUSTERS = "clusters"
+    JOBS = "jobs"
     CONTROL = "control"
     DEAD_LETTERS = "dead-letters"
 
@@ -22,6 +25,7 @@ UNPARTITIONED = frozenset({Topic.CONTROL, Topic.DEAD_LETTERS})
 RETENTION: dict[Topic, timedelta | None] = {
     Topic.DECISIONS: timedelta(days=7),
     Topic.VERDICTS: timedelta(days=7),
+    Topic.CLUSTERS: timedelta(days=7),
     Topic.DEAD_LETTERS: timedelta(days=30),
     Topic.CONTROL: None,
 }

@@ -77,6 +77,20 @@ class Cause(StrEnum):
     ERASURE = "erasure"
 
 
+class ClusterStatus(StrEnum):
+    OPEN = "open"
+    RESOLVED = "resolved"
+    IGNORED = "ignored"
+
+
+class ClusterOrder(StrEnum):
+    SEVERITY = "severity"
+    COUNT = "count"
+    LAST_SEEN = "last_seen"
+    FIRST_SEEN = "first_seen"
+    COST = "wasted_cost_usd"
+
+
 class Scope(StrEnum):
     INGEST = "ingest"
     CI = "ci"

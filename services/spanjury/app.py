@@ -8,10 +8,12 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
 from spanjury.access.api import router as access
+from spanjury.clusters.api import router as clusters
 from spanjury.conversations.api import router as conversations
 from spanjury.errors import Conflict, Refusal, explain
 from spanjury.evaluators.api import router as evaluators
 from spanjury.gateway.http import router as gateway
+from spanjury.jobs.api import router as jobs
 from spanjury.pipeline.api import probes
 from spanjury.pipeline.api import router as pipeline
 from spanjury.project_settings.api import router as project_settings
@@ -48,6 +50,8 @@ def create_app(runtime: Runtime, roles: Roles) -> FastAPI:
         for router in (
             traces,
             conversations,
+            clusters,
+            jobs,
             stats,
             evaluators,
             verdicts,

@@ -1,19 +1,17 @@
 """The `spanjury` command. Each command imports what it needs, so that help and `tail` start at once."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from spanjury.clusters.cli import app as clusters
+from spanjury.jobs.cli import app as jobs
+from spanjury.terminal import LOCAL_URL, LOOPBACK, Key, Url, connected, fail
 from spanjury.tuning import tune_allocators
 from spanjury_schemas.words import Env, ExportFormat, ExportRows, SubjectType, Verdict
 
 if TYPE_CHECKING:
-    import httpx
-
     from spanjury.server import Launch
 
 app = typer.Typer(
@@ -22,16 +20,13 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(clusters, name="clusters")
+app.add_typer(jobs, name="jobs")
 
 Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The HTTP port.")]
 GrpcPort = Annotated[int, typer.Option(min=0, max=65535, help="The port for OTLP over gRPC. 0 picks a free one.")]
 NewAdminKey = Annotated[bool, typer.Option("--new-admin-key", help="Make and show a key, if yours is lost.")]
-Url = Annotated[str, typer.Option(envvar="SPANJURY_URL", help="The server.")]
-Key = Annotated[str, typer.Option(envvar="SPANJURY_API_KEY", help="A key of the project.")]
-
-LOOPBACK = "127.0.0.1"
-LOCAL_URL = f"http://{LOOPBACK}:4318"
 
 
 @app.callback()
@@ -74,7 +69,7 @@ def worker(
     from spanjury.server import Launch
 
     if unknown := set(stages or ()) - EVERYTHING.stages:
-        _fail(f"There is no stage {min(unknown)}. Choose from {', '.join(sorted(EVERYTHING.stages))}.")
+        fail(f"There is no stage {min(unknown)}. Choose from {', '.join(sorted(EVERYTHING.stages))}.")
     _serve(Launch(Roles(stages=frozenset(stages or EVERYTHING.stages)), host, port))
 
 
@@ -103,7 +98,7 @@ def tail(
 
     filters = {"verdict": verdict, "agent": agent, "env": env, "subject_type": subject_type}
     given = {name: str(value) for name, value in filters.items() if value}
-    with _connected(url, key) as http:
+    with connected(url, key) as http:
         tail.tail(http, given | {"start": "earliest" if earliest else "now"}, as_json=as_json)
 
 
@@ -116,7 +111,7 @@ def import_(
     """Send files of OTLP: protobuf, JSON or JSON Lines, plain or with gzip or zstd."""
     from spanjury.transfer.importing import import_files
 
-    with _connected(url, key) as http:
+    with connected(url, key) as http:
         print(import_files(http, paths))
 
 
@@ -133,27 +128,10 @@ def export(
 
     formats = {"": ExportFormat.JSONL, ".ndjson": ExportFormat.JSONL} | {f".{each}": each for each in ExportFormat}
     if not (file_format := formats.get(file.suffix.lower())):
-        _fail(f"Cannot write {file.suffix}. Name the file .jsonl or .parquet.")
+        fail(f"Cannot write {file.suffix}. Name the file .jsonl or .parquet.")
     filters = [(name, value) for name, _, value in (each.partition("=") for each in where or ())]
-    with _connected(url, key) as http:
+    with connected(url, key) as http:
         export_to(http, file, [("rows", rows), ("format", file_format), *filters])
-
-
-@contextmanager
-def _connected(url: str, key: str) -> "Iterator[httpx.Client]":
-    import httpx
-
-    from spanjury.client import CommandError, connect
-
-    try:
-        with connect(url, key) as http:
-            yield http
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        _fail(f"Cannot reach {url}: {error}")
-    except BrokenPipeError:
-        raise
-    except (CommandError, OSError) as error:
-        _fail(str(error))
 
 
 def _serve(launch: "Launch") -> None:
@@ -169,17 +147,12 @@ def _serve(launch: "Launch") -> None:
     try:
         settings = Settings()
     except ValidationError as error:
-        _fail("; ".join(f"SPANJURY_{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors()))
+        fail("; ".join(f"SPANJURY_{str(each['loc'][0]).upper()}: {each['msg']}" for each in error.errors()))
     try:
         uvloop.run(serve(settings, launch))
     except* SetupError as errors:
-        _fail(str(_first(errors)))
+        fail(str(_first(errors)))
 
 
 def _first(error: BaseException) -> BaseException:
     return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
-
-
-def _fail(message: str) -> NoReturn:
-    print(f"spanjury: {message}", file=sys.stderr)
-    sys.exit(1)

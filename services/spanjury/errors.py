@@ -41,6 +41,12 @@ class UnsupportedMedia(Refusal):
     status = HTTPStatus.UNSUPPORTED_MEDIA_TYPE
 
 
+class Delayed(Refusal):
+    """No refusal of the request, which is on the log, but of waiting any longer for its outcome."""
+
+    status = HTTPStatus.GATEWAY_TIMEOUT
+
+
 def explain(error: Refusal | Unavailable) -> tuple[HTTPStatus, dict[str, str]]:
     """The status and headers of the HTTP answer."""
     if isinstance(error, Unavailable):

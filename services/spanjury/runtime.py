@@ -22,12 +22,14 @@ from spanjury_infra.installation import bind_tables
 from spanjury_infra.log.base import Log
 from spanjury_infra.log.kafka import KafkaCluster, KafkaLog
 from spanjury_infra.log.sqlite import SqliteLog
+from spanjury_infra.similarity.matcher import Matcher
+from spanjury_infra.similarity.messages import Setup
 from spanjury_streams.intake import Intake
 from spanjury_streams.progress import Progress
 from spanjury_streams.runners.embedded import run_embedded
 from spanjury_streams.runners.worker import Worker
 from spanjury_streams.stage import Context
-from spanjury_streams.stages import EMBEDDED_STAGES, KAFKA_STAGES, Assemble
+from spanjury_streams.stages import EMBEDDED_STAGES, KAFKA_STAGES, Assemble, Cluster
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +57,8 @@ class Runtime:
     intake: Intake
     tables: Database | None
     """None in a process that is only a gateway."""
+    matcher: Matcher | None
+    """None unless this process runs the cluster stage, with embeddings."""
 
     @property
     def db(self) -> Database:
@@ -92,14 +96,16 @@ async def open_runtime(settings: Settings, roles: Roles, data_dir: Path | None) 
             await _once_reachable(lambda: bind_tables(db, control))
         await progress.refresh()
         in_background(progress.watch())
+        if matcher := _matcher(settings, data_dir) if Cluster.name in roles.stages else None:
+            in_background(matcher.run())
         if db and roles.stages:
-            context = Context(log, db, control, settings.orphan_timeout, settings.public_url)
+            context = Context(log, db, control, settings.orphan_timeout, settings.public_url, matcher=matcher)
             workers = [Worker(stage(context), progress) for stage in stages if stage.name in roles.stages]
             in_background(_run(log, workers, scratch))
         if loading:
             await loading
         intake = Intake(log, control, progress, settings.max_backlog)
-        yield Runtime(settings.public_url, log, control, progress, intake, tables)
+        yield Runtime(settings.public_url, log, control, progress, intake, tables, matcher)
 
 
 def _claim(stack: AsyncExitStack, data_dir: Path) -> Path:
@@ -135,6 +141,25 @@ def _open_tables(settings: Settings, data_dir: Path | None) -> Database:
     if data_dir is None:
         raise SetupError("Set SPANJURY_CLICKHOUSE, or run everything in one process with `spanjury up`.")
     return Database.embedded(data_dir / "tables")
+
+
+def _matcher(settings: Settings, data_dir: Path | None) -> Matcher | None:
+    if settings.embedding_model == "off":
+        return None
+    if not (settings.qdrant or data_dir):
+        raise SetupError("The cluster stage needs SPANJURY_QDRANT, or SPANJURY_EMBEDDING_MODEL=off.")
+    if settings.embedding_url and "embedding_model" not in settings.model_fields_set:
+        raise SetupError("Set SPANJURY_EMBEDDING_MODEL to a model that SPANJURY_EMBEDDING_URL serves.")
+    setup = Setup(
+        model=settings.embedding_model,
+        url=settings.embedding_url,
+        key=settings.embedding_key.get_secret_value() if settings.embedding_key else None,
+        folder=data_dir and data_dir / "vectors",
+        qdrant=settings.qdrant,
+        qdrant_key=settings.qdrant_key.get_secret_value() if settings.qdrant_key else None,
+        collection=settings.topic_prefix,
+    )
+    return Matcher(setup)
 
 
 async def _run(log: SqliteLog | KafkaLog, workers: list[Worker], scratch: Path) -> None:

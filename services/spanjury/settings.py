@@ -16,6 +16,12 @@ class Settings(BaseSettings):
     topic_prefix: Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,200}$")] = "spanjury"
     partitions: int = Field(6, ge=1, le=1000)
     clickhouse: Annotated[str, StringConstraints(pattern="^https?://")] | None = Field(None, repr=False)
+    qdrant: Annotated[str, StringConstraints(pattern="^https?://")] | None = None
+    qdrant_key: SecretStr | None = None
+
+    embedding_model: str = "Xenova/all-MiniLM-L6-v2"
+    embedding_url: Annotated[str, StringConstraints(pattern="^https?://")] | None = None
+    embedding_key: SecretStr | None = None
 
     input_kafka: str | None = None
     input_traces_topic: str | None = None

@@ -86,6 +86,16 @@ def read_frames(records: Sequence[Record], columns: list[str] | None = None) -> 
     return pl.concat([pl.read_ipc_stream(unpack(record), columns=columns) for record in records], rechunk=True)
 
 
+def halve_frame(record: Record, column: str) -> list[Record]:
+    """Two records that share its subjects out, or one that names its only subject in its headers."""
+    frame = read_frames([record])
+    subject = frame["project"] + "/" + frame[column]
+    if subject.n_unique() == 1:
+        return [repack(record, frame_bytes(frame), len(frame), project=frame["project"][0], trace=frame[column][0])]
+    lower = subject < subject.unique().sort()[subject.n_unique() // 2]
+    return [repack(record, frame_bytes(half), len(half)) for half in (frame.filter(lower), frame.filter(~lower))]
+
+
 async def append_frame(log: Log, topic: Topic, frame: pl.DataFrame, key: str) -> None:
     """Append the rows, each to the partition of its `key`, in records of bounded size."""
 

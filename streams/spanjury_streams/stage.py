@@ -4,6 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any, ClassVar, Generic, TypeVar
 
 import polars as pl
@@ -12,8 +13,9 @@ from polars.exceptions import PanicException
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.control import Control
 from spanjury_infra.log.base import Log, Record
+from spanjury_infra.similarity.matcher import Matcher
 from spanjury_schemas.topics import Topic
-from spanjury_streams.records import frame_bytes, read_frames, repack
+from spanjury_streams.records import halve_frame, read_frames
 
 Batch = TypeVar("Batch")
 
@@ -29,6 +31,11 @@ class Context:
     orphan_timeout_s: float
     public_url: str
     now_ns: Callable[[], int] = time.time_ns
+    matcher: Matcher | None = None
+    """None if embeddings are turned off."""
+
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(self.now_ns() / 1e9, UTC)
 
 
 class Stage(ABC, Generic[Batch]):
@@ -69,6 +76,10 @@ class Stage(ABC, Generic[Batch]):
         """How long to let the next batch gather. Each batch has a fixed cost, and makes a part in each table."""
         return 0.1
 
+    def idle_s(self) -> float:
+        """How long it may go without a tick while no records come."""
+        return 1.0
+
     @abstractmethod
     def halve(self, record: Record) -> list[Record]:
         """Two records that share its traces out, or one that names its only trace in its headers."""
@@ -87,13 +98,7 @@ class FrameStage(Stage[pl.DataFrame]):
         return read_frames(records)
 
     def halve(self, record: Record) -> list[Record]:
-        frame = read_frames([record])
-        subject = frame["project"] + "/" + frame[self.subject]
-        if subject.n_unique() == 1:
-            named = {"project": frame["project"][0], "trace": frame[self.subject][0]}
-            return [repack(record, frame_bytes(frame), len(frame), **named)]
-        lower = subject < subject.unique().sort()[subject.n_unique() // 2]
-        return [repack(record, frame_bytes(half), len(half)) for half in (frame.filter(lower), frame.filter(~lower))]
+        return halve_frame(record, self.subject)
 
 
 AnyStage = Stage[Any]

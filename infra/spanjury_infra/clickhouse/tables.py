@@ -8,7 +8,7 @@ import polars as pl
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.sql import Sql, sql
 from spanjury_infra.clickhouse.where import keyed_by, time_of
-from spanjury_schemas import frames
+from spanjury_schemas import clusters, frames, jobs
 
 _KEYS_PER_READ = 1_000_000
 
@@ -36,9 +36,10 @@ class Table:
         candidates = sql(f"({keys}) IN (SELECT {keys} FROM {self.name} WHERE {{}})", where)
         return await db.rows(self.name, self.schema, candidates & where)
 
-    async def count(self, db: Database, where: Sql) -> int:
-        """Stored rows, among them versions that are yet to be merged away."""
-        return int((await db.select(sql(f"SELECT count() FROM {self.name} WHERE {{}}", where))).item())
+    async def count(self, db: Database, where: Sql, *, exact: bool = False) -> int:
+        """Unless `exact`, versions that are yet to be merged away count too."""
+        query = f"SELECT count() FROM {self.name} {'FINAL' if exact else ''} WHERE {{}}"
+        return int((await db.select(sql(query, where))).item())
 
     async def subjects(self, db: Database, where: Sql) -> AsyncIterator[pl.DataFrame]:
         """Every project and subject id, a piece at a time. For tables that are ordered by those."""
@@ -53,12 +54,14 @@ class Table:
                 return
             after = piece.row(-1)
 
-    async def newest(self, db: Database, where: Sql, limit: int, before: Position | None) -> pl.DataFrame:
+    async def newest(
+        self, db: Database, where: Sql, limit: int, before: Position | None, schema: pl.Schema | None = None
+    ) -> pl.DataFrame:
         """The newest matching rows of a table that is ordered by time.
 
         FINAL cannot read backwards and stop early. So keys are picked without it, then checked with it.
         """
-        found = self.schema.to_frame()
+        found = (schema or self.schema).to_frame()
         order = f"ORDER BY project DESC, at DESC, {self.subject} DESC"
         wanted = limit
         while len(found) < limit:
@@ -70,7 +73,7 @@ class Table:
             query = f"SELECT project, at, {self.subject} FROM {self.name} WHERE {{}} {order} LIMIT {wanted}"
             keys = await db.select(sql(query, older))
             if len(keys):
-                found.vstack(await db.rows(self.name, self.schema, keyed_by(keys) & where), in_place=True)
+                found.vstack(await db.rows(self.name, found.schema, keyed_by(keys) & where), in_place=True)
                 before = self.position(keys)
             if len(keys) < wanted:
                 break
@@ -87,6 +90,10 @@ TRACES = Table("traces", frames.TRACES, "trace_id")
 SCORES = Table("scores", frames.SCORES, "subject_id")
 TURNS = Table("turns", frames.TURNS, "conversation_id")
 CONVERSATIONS = Table("conversations", frames.CONVERSATIONS, "conversation_id")
+MEMBERS = Table("members", clusters.MEMBERS, "trace_id")
+SIGNATURES = Table("signatures", clusters.SIGNATURES, "signature")
+CLUSTERS = Table("clusters", clusters.CLUSTERS, "cluster_id")
+JOBS = Table("jobs", jobs.JOBS, "job_id")
 
 
 async def read_spans(db: Database, keys: pl.DataFrame) -> pl.DataFrame:

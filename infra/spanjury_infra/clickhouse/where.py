@@ -1,5 +1,6 @@
 """The conditions of queries. Each query that a caller can cause starts from `scoped`."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
@@ -19,6 +20,23 @@ def scoped(project: str) -> Sql:
 
 def time_of(nanoseconds: int) -> Sql:
     return sql("fromUnixTimestamp64Nano(toInt64({}), 'UTC')", min(max(nanoseconds, 0), _LATEST_NS))
+
+
+def moment(time: datetime) -> Sql:
+    return time_of((time - _EPOCH) // timedelta(microseconds=1) * 1000)
+
+
+def between(since: datetime | None, until: datetime | None) -> Sql:
+    return _all(*(sql(f"at {operator} {{}}", moment(time)) for operator, time in ((">=", since), ("<", until)) if time))
+
+
+def equal(**columns: object) -> Sql:
+    """A value of None asks for nothing."""
+    return _all(*(sql(f"{column} = {{}}", value) for column, value in columns.items() if value is not None))
+
+
+def among(column: str, texts: Collection[str]) -> Sql:
+    return keyed_by(pl.DataFrame({column: list(texts)}, {column: pl.String}))
 
 
 def keyed_by(keys: pl.DataFrame) -> Sql:
@@ -48,9 +66,8 @@ def has_turns() -> Sql:
 
 
 def traces_matching(project: str, wanted: TraceFilter) -> Sql:
-    equal = {"purpose": wanted.purpose, "agent": wanted.agent, "env": wanted.env, "user_id": wanted.user}
-    conditions = [sql(f"{column} = {{}}", value) for column, value in equal.items() if value is not None]
-    return _all(_subject(project, wanted), *conditions, *_contents(wanted))
+    own = equal(purpose=wanted.purpose, agent=wanted.agent, env=wanted.env, user_id=wanted.user)
+    return _all(_subject(project, wanted), own, *_contents(wanted))
 
 
 def conversations_matching(project: str, wanted: Filter) -> Sql:
@@ -65,16 +82,8 @@ def conversations_matching(project: str, wanted: Filter) -> Sql:
 
 
 def _subject(project: str, wanted: Filter) -> Sql:
-    conditions = [
-        sql(f"at {operator} {{}}", time_of((time - _EPOCH) // timedelta(microseconds=1) * 1000))
-        for operator, time in ((">=", wanted.since), ("<", wanted.until))
-        if time
-    ]
-    if wanted.conversation is not None:
-        conditions.append(sql("conversation_id = {}", wanted.conversation))
-    if wanted.verdict:
-        conditions.append(sql("verdict = {}", wanted.verdict))
-    return _all(scoped(project), *conditions)
+    own = equal(conversation_id=wanted.conversation, verdict=wanted.verdict)
+    return _all(scoped(project), between(wanted.since, wanted.until), own)
 
 
 def _contents(wanted: Filter) -> list[Sql]:
@@ -85,5 +94,5 @@ def _contents(wanted: Filter) -> list[Sql]:
     return conditions
 
 
-def _all(first: Sql, *others: Sql) -> Sql:
-    return sql(" AND ".join(["{}"] * (1 + len(others))), first, *others)
+def _all(*conditions: Sql) -> Sql:
+    return sql(" AND ".join(["{}"] * len(conditions)) or "true", *conditions)

@@ -1,5 +1,5 @@
 import asyncio
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -7,10 +7,16 @@ from pydantic import BaseModel, Field
 from spanjury.access.principal import Action, Principal
 from spanjury.errors import NotFound
 from spanjury.runtime import Runtime
+from spanjury_infra.clickhouse.clusters import waiting_for_embeddings
 from spanjury_infra.errors import TablesUnavailable
 from spanjury_streams import dead_letters
 
 _PING_S = 3
+_EMBEDDING_TAKES = timedelta(minutes=1)
+_NO_EMBEDDINGS = (
+    "The embedding model cannot be loaded, or it or Qdrant cannot be reached. "
+    "Failures are clustered by their signatures, and embeddings will catch up."
+)
 
 
 class StageHealth(BaseModel):
@@ -20,8 +26,9 @@ class StageHealth(BaseModel):
 
 
 class Health(BaseModel):
-    status: Literal["ok", "failing"]
+    status: Literal["ok", "degraded", "failing"]
     problems: list[str]
+    warnings: list[str] = Field(description="What is amiss, while traces are still graded and clustered.")
     stages: dict[str, StageHealth]
 
 
@@ -41,13 +48,19 @@ async def health(runtime: Runtime) -> Health:
         problems.append("The input topics are not being read.")
     if not runtime.progress.log_reachable:
         problems.append("The log cannot be reached.")
+    warnings = []
+    if runtime.matcher and runtime.matcher.down:
+        warnings.append(_NO_EMBEDDINGS)
     try:
         if runtime.tables:
-            await asyncio.wait_for(runtime.tables.ping(), _PING_S)
+            overdue = datetime.now(UTC) - _EMBEDDING_TAKES
+            if waiting := await asyncio.wait_for(waiting_for_embeddings(runtime.tables, overdue), _PING_S):
+                warnings.append(f"Signatures that have waited over a minute for embeddings: {waiting}.")
     except (TablesUnavailable, TimeoutError):
         problems.append("ClickHouse cannot be reached.")
     stages = {name: StageHealth(**vars(status)) for name, status in statuses.items()}
-    return Health(status="failing" if problems else "ok", problems=problems, stages=stages)
+    status: Literal["ok", "degraded", "failing"] = "failing" if problems else "degraded" if warnings else "ok"
+    return Health(status=status, problems=problems, warnings=warnings, stages=stages)
 
 
 async def list_dead_letters(runtime: Runtime, principal: Principal) -> list[DeadLetterSummary]:

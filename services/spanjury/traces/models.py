@@ -126,6 +126,7 @@ class Span(BaseModel):
 
 
 class Trace(TraceSummary):
+    cluster_ids: list[str] = Field(description="The clusters of its failures.")
     scores: list[Score]
     spans: list[Span]
     resources: list[dict[str, Any]]

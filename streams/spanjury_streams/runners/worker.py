@@ -18,7 +18,6 @@ from spanjury_streams.stage import FAULTS, AnyStage
 
 logger = logging.getLogger(__name__)
 
-_TICK_S = 0.1
 _LONGEST_WAIT_S = 5.0
 
 Acknowledge = Callable[[Sequence[Record]], Awaitable[None]]
@@ -58,7 +57,7 @@ class Worker:
             self.stage.revoke()
 
     async def _take(self, inbox: Inbox, rest_s: float) -> _Taken:
-        records = await inbox.take(rest_s, _TICK_S)
+        records = await inbox.take(rest_s, self.stage.idle_s())
         reading = asyncio.create_task(asyncio.to_thread(self.stage.read, records)) if records else None
         return _Taken(records, inbox.clock(), reading)
 

@@ -75,6 +75,9 @@ class Assemble(SeeingStage[Arrived]):
     def rest_s(self, spent_s: float) -> float:
         return 0.2 - spent_s
 
+    def idle_s(self) -> float:
+        return 0.1
+
     def read(self, records: Sequence[Record]) -> Arrived:
         return _read(records)
 

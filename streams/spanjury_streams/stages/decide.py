@@ -1,4 +1,4 @@
-"""scores → decisions and turns. Gives each trace its verdict, and writes `scores` and `traces`."""
+"""scores → decisions, turns and failures. Gives each trace its verdict, and writes `scores` and `traces`."""
 
 import asyncio
 from collections.abc import Sequence
@@ -8,9 +8,10 @@ import polars as pl
 from spanjury_core.verdicts import decide_traces
 from spanjury_infra.clickhouse import tables
 from spanjury_infra.log.base import Record
+from spanjury_schemas.clusters import FAILED
 from spanjury_schemas.frames import SCORES, TIME, TRACE_KEY, TURN
 from spanjury_schemas.topics import Topic
-from spanjury_schemas.words import Purpose, State, SubjectType
+from spanjury_schemas.words import Purpose, State, SubjectType, Verdict
 from spanjury_streams.records import append_frame, frame_bytes, read_frames, repack
 from spanjury_streams.stage import FrameStage
 from spanjury_streams.stages.decisions import announce
@@ -66,7 +67,9 @@ class Decide(SeeingStage[pl.DataFrame], FrameStage):
         leaving = leaving.with_columns(conversation_id=former, retracted=True)
         turns = pl.concat([leaving, joining]).with_columns(trace_at="at").select(TURN.names())
         decisions = traces.with_columns(subject_id="trace_id", public=_graded | former.is_not_null())
+        failures = traces.filter(pl.any_horizontal(pl.col("verdict", "previous_verdict") == Verdict.FAIL))
         await asyncio.gather(
+            append_frame(self.log, Topic.FAILURES, failures.select(FAILED.names()), "agent"),
             append_frame(self.log, Topic.TURNS, turns, "conversation_id"),
             announce(self.log, SubjectType.TRACE, decisions),
         )

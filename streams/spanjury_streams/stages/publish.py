@@ -4,12 +4,10 @@ import asyncio
 
 import polars as pl
 
-from spanjury_core.cloudevents import verdict_events
+from spanjury_core.cloudevents import EVENT_HEADERS, verdict_events
 from spanjury_infra.log.base import Record
 from spanjury_schemas.topics import Topic, partition_of
 from spanjury_streams.stage import FrameStage
-
-_HEADERS = {"content-type": "application/cloudevents+json"}
 
 
 class Publish(FrameStage):
@@ -25,6 +23,6 @@ class Publish(FrameStage):
         events = verdict_events(decisions, self.context.public_url)
         partitions = self.log.partitions(Topic.VERDICTS)
         return [
-            Record(Topic.VERDICTS, partition_of(subject, partitions), event, _HEADERS, subject.encode())
+            Record(Topic.VERDICTS, partition_of(subject, partitions), event, EVENT_HEADERS, subject.encode())
             for subject, event in events.select("subject_id", pl.col("event").cast(pl.Binary)).iter_rows()
         ]

@@ -1,0 +1,129 @@
+"""An error message's template: what it says, without its wrapping and with its variable parts masked."""
+
+import polars as pl
+
+TEMPLATE_LIMIT = 300
+
+_STRING = r'"(?:[^"\\]|\\.)*"' + r"|'(?:[^'\\]|\\.)*'"
+_TELLING_KEY = (
+    r"(?i:\w*(?:message|msg|mensa[gj]em?|detail|error|erro|code|reason|description|status|state|exception)s?"
+    r"|type|title|ename|evalue|errno|stderr|body|text|cause|param|field)"
+)
+_JSON_FIELD = rf"""["']{_TELLING_KEY}["']\s*:\s*(?:{_STRING}|[1-5][0-9]{{2}}\b)"""
+
+_WRAPPING = (
+    # A Python traceback ends with its error. Other languages put their frames after it.
+    (r'(?s)^.*File "[^\n]*", line [0-9]+[^\n]*(?:\n[ \t][^\n]*)*\n([^ \t\n])', "$1"),
+    (r"(?s)\n\s*(?:at \S|LINE [0-9]+:|HINT:|DETAIL:|CONTEXT:|\[SQL:|goroutine [0-9]|For (?:further|more) info).*", ""),
+    (r"<RequestId>[^<]*|</?[A-Za-z][A-Za-z0-9]*>|<\?xml[^>]*>|<!(?i:doctype)[^>]*>", " "),
+    (r"\x1b\[[0-9;]*m|[\x01\x02]", ""),
+    (r"\b(?:[a-z_][a-z0-9_]*\.)+(_?[A-Z]\w+(?:[:(]|$))", "$1"),
+    (r"(?i)^(?:\s*(?:error|exception|fatal|err)\s*:)+", ""),
+)
+
+_TYPE_WRAPPING = ((r"^.*\.", ""), ("^(?:Error|Exception|error|_OTHER)$", ""))
+
+# Chinese and Japanese put no space round a Latin word or a number.
+_EDGE = r"(?-u:\b)"
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+_PHRASE = (
+    "(?i:client error|server error|bad [rg]|unauthori|payment req|forbidden|not impl|method not|request (?:ti|en)"
+    "|conflict|gone|precondition|payload|unsupported|unprocess|too many req|internal|service un|gateway)|Not Found"
+)
+_NOT_A_UNIT = r"(?:[\s,.;]*$|[^\s\w.,]|[.,]\s|\s+(?:[^a-z0-9\s]|for\b|from\b|on\b|when\b|while\b))"
+_STATUS = "[45](?:0[0-9]|1[0-5]|2[2-9])"
+_CODES = "|".join(
+    [
+        rf"\b(?i:http(?:/[0-9.]+)?|status|\w*error|returned|responded(?: with)?|response)"
+        rf"[\s:='(-]*{_STATUS}{_NOT_A_UNIT}",
+        rf"{_EDGE}{_STATUS}[\s:-]+(?:{_PHRASE})",
+        rf"^\s*{_STATUS}{_NOT_A_UNIT}|[(（\[]{_STATUS}[)）\]]",
+        r"\b(?i:(?:status|error|err|exit|return|decline|reason|response)[ _]?code|errno|sqlstate|exit(?: status)?)"
+        r"[\s:='(-]*[A-Z]*-?[0-9][0-9A-Z]{0,5}\b",
+        r"(?:^\s*|\b(?i:error) )(?:ORA-|E|ERR[_-]?|TS)[0-9]{3,5}\b",
+    ]
+)
+_TERMS = r"\b(?i:utf-?(?:8|16)|sha-?(?:1|256)|x509|ipv[46]|oauth2|iso[ -]?8601|base64|s3|2fa|3ds?|u?int(?:32|64))\b"
+_NUMBER = rf"[$€£¥#]?{_EDGE}[0-9]+(?:[.,:][0-9]+)*(?:ms|s|m|h|d|[kKMG]i?B)?{_EDGE}"
+_QUOTED = r"""(?-u:\B)(?:'[^'\n]*'|"[^"\n]*"|`[^`\n]*[`'])(?-u:\B)"""
+_TELLING_QUOTES = "|".join(
+    [
+        # A name from the code tells one bug from another.
+        r"""(?i:KeyError:|attribute|reading|property|argument:?|parameter:?|field:?) ['"`][A-Za-z_][A-Za-z_.]*['"`]""",
+        # An error within an error.
+        r"""(?:^\s*|(?:Error|Exception)(?:\(|: )|(?i:message|error|reason|detail|said|failed)[:=] ?|[0-9], )b?"""
+        r"""(?:'[\w\[][^'\n]*'|"[\w\[][^"\n]*")""",
+        rf"'{_STATUS} [A-Z][^'\n]*'",
+    ]
+)
+
+
+def _mask(placeholder: str, variable: str, unless: str) -> tuple[tuple[str, str], ...]:
+    """These patterns cannot look around. So both kinds of match are bracketed, and only those to keep have content."""
+    return (f"({unless})|{variable}", "\x01${1}\x02"), ("\x01\x02", placeholder), ("[\x01\x02]", "")
+
+
+_MASKS = (
+    (r"""[a-z][a-z0-9+]{1,12}://[^\s'"<>)]*[^\s'"<>).,:;]""", "<url>"),
+    (r"<?[A-Za-z0-9._+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+>?", "<email>"),
+    *_mask("<text>", _QUOTED, unless=_TELLING_QUOTES),
+    (r"“[^”]*”|„[^“]*“|‘[^’]*’|«[^»]*»|»[^«]*«|「[^」]*」|『[^』]*』", "<text>"),
+    (
+        r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9:.]*[0-9](?:Z|[+-][0-9:]*[0-9])?)?"
+        rf"|\b[0-9]{{1,2}}[./][0-9]{{1,2}}[./][0-9]{{4}}\b|\b{_MONTH} [0-9]{{1,2}}(?:st|nd|rd|th)?(?:,? [0-9]{{4}})?\b",
+        "<date>",
+    ),
+    (r"[A-Za-z]:\\\S+|(^|[\s(:='])(?:[~.]*/[\w.@%+~-]+|[\w.-]+/[\w-]+[/.][\w.-]*\w)(?:/[\w.@%+~=?&-]*)*", "$1<path>"),
+    (
+        r"(?:(?:[a-z0-9-]+\.)+(?:com|org|net|io|ai|dev|co|app|cloud|internal|local|test|example)\b"
+        r"|\b[0-9]{1,3}(?:\.[0-9]{1,3}){3}|\blocalhost)(?::[0-9]+)?",
+        "<host>",
+    ),
+    (
+        r"[\w-]+(?:\.[\w-]+)*\.(?:py|[cm]?[jt]sx?|go|rb|rs|java|sh|sql|jsonl?|ya?ml|toml|xml|html?|css|md|txt|log"
+        r"|[ct]sv|xlsx?|docx?|pptx?|pdf|png|jpe?g|gif|mp[34]|zip|gz|tar|parquet)\b",
+        "<path>",
+    ),
+    (r"\B@[A-Za-z][\w.-]*\w", "<id>"),
+    (r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}", "<id>"),
+    *_mask(
+        "<id>",
+        rf"{_EDGE}[A-Za-z0-9_*-]*(?:[0-9]|\*\*|_[a-z]*[A-Z][a-z]+[A-Z])[A-Za-z0-9_*-]*{_EDGE}",
+        unless=f"{_CODES}|{_TERMS}|{_NUMBER}",
+    ),
+    *_mask("<n>", _NUMBER, unless=f"{_CODES}|{_TERMS}"),
+    (r"[\s\p{Cc}\p{Cf}]+", " "),
+    (r"(<(?:n|id|text)>)(?:(?:[,;] ?|[.-])<(?:n|id|text)>)+", "$1"),
+)
+
+
+def templates(error_types: pl.Series, messages: pl.Series) -> pl.Series:
+    said = _without_json(_replaced(messages, _WRAPPING))
+    # Some libraries give the status code as the type, and many repeat the type in the message.
+    kind = _replaced(error_types.fill_null(""), _TYPE_WRAPPING)
+    repeated = pl.select(pl.lit(said).str.contains(pl.lit(kind), literal=True)).to_series()
+    typed = said.zip_with(repeated, kind + ": " + said.str.strip_chars())
+    return _replaced(typed, _MASKS).str.strip_chars(" .。:").str.head(TEMPLATE_LIMIT)
+
+
+def step_templates(names: pl.Expr) -> pl.Expr:
+    """Short numbers stay, as a model's name has them."""
+    ids = r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b|\b[0-9a-f]{12,}\b"
+    masked = names.str.replace(r"\?.*", "").str.replace_all(ids, "<id>")
+    return masked.str.replace_all(r"([/ #_])[A-Z-]*[0-9]+(/|$| )", "$1<id>$2").str.head(TEMPLATE_LIMIT)
+
+
+def _without_json(text: pl.Series) -> pl.Series:
+    """Puts the fields that tell of the error in place of a body. That may be cut short, or a Python dict."""
+    value = pl.element().str.replace(r"""^["']\w+["']\s*:\s*""", "")
+    value = value.str.replace(r"""(?s)^["'](.*)["']$""", "$1").str.replace_all(r"""\\(["'])""", "$1")
+    told = text.str.extract_all(_JSON_FIELD).list.eval(value).list.unique(maintain_order=True).list.join(": ")
+    before = text.str.replace(r"(?s)(?:b?['\"])?[\[{].*", "")
+    return (before + told).zip_with(told != "", text)
+
+
+def _replaced(text: pl.Series, replacements: tuple[tuple[str, str], ...]) -> pl.Series:
+    replaced = pl.first()
+    for pattern, replacement in replacements:
+        replaced = replaced.str.replace_all(pattern, replacement)
+    return text.to_frame().select(replaced).to_series()

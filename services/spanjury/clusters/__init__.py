@@ -1,0 +1,1 @@
+"""Clusters of failures: reading them, and what people do with them."""

@@ -1,0 +1,33 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from spanjury.dependencies import Caller, Running
+from spanjury.jobs import service
+from spanjury.paging import Page, Paging
+from spanjury_schemas.jobs import Job
+
+router = APIRouter(tags=["jobs"], prefix="/jobs")
+
+
+@router.get("")
+async def list_jobs(runtime: Running, caller: Caller, paging: Annotated[Paging, Query()]) -> Page[Job]:
+    """Newest first."""
+    return await service.list_jobs(runtime.db, caller, paging)
+
+
+@router.get("/{job_id}")
+async def get_job(runtime: Running, caller: Caller, job_id: str) -> Job:
+    return await service.get_job(runtime.db, caller, job_id)
+
+
+@router.post("/{job_id}/cancel")
+async def cancel_job(runtime: Running, caller: Caller, job_id: str) -> Job:
+    """What it has done so far stays."""
+    return await service.steer_job(runtime, caller, job_id, "cancel")
+
+
+@router.post("/{job_id}/resume")
+async def resume_job(runtime: Running, caller: Caller, job_id: str) -> Job:
+    """A job that was cancelled or has failed goes on where it stopped."""
+    return await service.steer_job(runtime, caller, job_id, "resume")

@@ -1,0 +1,57 @@
+from datetime import UTC, datetime
+from secrets import token_hex
+from typing import Literal
+
+from spanjury.access.principal import Action, Principal
+from spanjury.commanding import command
+from spanjury.errors import Conflict, NotFound
+from spanjury.paging import Page, Paging, newest
+from spanjury.runtime import Runtime
+from spanjury_infra.clickhouse.database import Database
+from spanjury_infra.clickhouse.tables import JOBS
+from spanjury_infra.clickhouse.where import equal, scoped
+from spanjury_schemas.jobs import Job, JobCommand, JobKind, JobState, StoredJob
+from spanjury_streams.stages import Jobs
+
+_APPLIES_TO = {"cancel": {JobState.RUNNING}, "resume": {JobState.CANCELLED, JobState.FAILED}}
+
+
+async def list_jobs(db: Database, principal: Principal, paging: Paging) -> Page[Job]:
+    rows, cursor = await newest(db, JOBS, scoped(principal.project_for(Action.READ)), paging)
+    return Page(items=list(map(Job.model_validate_json, rows["job"])), next_cursor=cursor)
+
+
+async def get_job(db: Database, principal: Principal, job_id: str) -> StoredJob:
+    rows = await JOBS.matching(db, scoped(principal.project_for(Action.READ)) & equal(job_id=job_id))
+    if rows.is_empty():
+        raise NotFound(f"There is no job `{job_id}`.")
+    return StoredJob.model_validate_json(rows["job"][0])
+
+
+async def start_job(runtime: Runtime, principal: Principal, kind: JobKind, parameters: dict[str, str]) -> Job:
+    """If the same work is running already, that job is returned."""
+    project, now = principal.project_for(Action.ADMINISTER), datetime.now(UTC)
+    running = await JOBS.matching(runtime.db, scoped(project) & equal(state=JobState.RUNNING))
+    for job in map(Job.model_validate_json, running["job"]):
+        if (job.kind, job.parameters) == (kind, parameters):
+            return job
+    new = StoredJob(
+        project=project,
+        id=token_hex(8),
+        kind=kind,
+        parameters=parameters,
+        author=principal.name,
+        created_at=now,
+        updated_at=now,
+    )
+    await command(runtime.log, Jobs, project, new.id, [JobCommand(action="start", job=new)])
+    return await get_job(runtime.db, principal, new.id)
+
+
+async def steer_job(runtime: Runtime, principal: Principal, job_id: str, action: Literal["cancel", "resume"]) -> Job:
+    project = principal.project_for(Action.ADMINISTER)
+    job = await get_job(runtime.db, principal, job_id)
+    if job.state not in _APPLIES_TO[action]:
+        raise Conflict(f"Cannot {action} a job that is {job.state}.")
+    await command(runtime.log, Jobs, project, job.id, [JobCommand(action=action, job=job)])
+    return await get_job(runtime.db, principal, job_id)

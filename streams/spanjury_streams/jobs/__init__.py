@@ -1,0 +1,12 @@
+"""The kinds of long work. Each is a function that does one bounded step, and may be asked to do it again."""
+
+from collections.abc import Awaitable, Callable
+
+from spanjury_schemas.jobs import JobKind, StoredJob
+from spanjury_streams.jobs.analyze import analyze
+from spanjury_streams.stage import Context
+
+Step = Callable[[Context, StoredJob], Awaitable[StoredJob]]
+"""Returns the job as it stands after the step."""
+
+STEPS: dict[JobKind, Step] = {JobKind.ANALYZE: analyze}

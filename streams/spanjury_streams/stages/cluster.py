@@ -1,0 +1,138 @@
+"""failures → clusters. Signs each fault, finds its cluster, and does what people ask of clusters.
+
+The topic is keyed by agent, so an agent's clusters have one writer. Changes are made in memory, and stay marked
+until they are stored. A signature whose embedding is late has a cluster of its own meanwhile.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+import polars as pl
+from pydantic import TypeAdapter
+
+from spanjury_core.clustering.book import Book
+from spanjury_core.clustering.signatures import Signed, sign
+from spanjury_infra import metrics
+from spanjury_infra.clickhouse.tables import MEMBERS
+from spanjury_infra.clickhouse.where import in_partitions
+from spanjury_infra.log.base import Record
+from spanjury_schemas.clusters import ClusterCommand, Rematch
+from spanjury_schemas.topics import Topic
+from spanjury_schemas.words import ClusterStatus, Env
+from spanjury_streams.clustering.matching import Matching
+from spanjury_streams.clustering.news import tell_of_changes, tell_of_spikes
+from spanjury_streams.clustering.shelf import Shelf
+from spanjury_streams.commands import is_command
+from spanjury_streams.records import halve_frame, read_frames, unpack
+from spanjury_streams.stage import Context, Stage
+
+_COMMAND: TypeAdapter[ClusterCommand] = TypeAdapter(ClusterCommand)
+
+_EMBEDDING_PATIENCE_S = 0.7
+_SPIKE_LOOK_NS = 5 * 10**9
+
+
+class Failures(NamedTuple):
+    commands: list[ClusterCommand]
+    signed: Signed | None
+
+
+class Cluster(Stage[Failures]):
+    name = "cluster"
+    topic = Topic.FAILURES
+    structural = False
+
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._matching = Matching(None)
+        self.revoke()
+
+    def revoke(self) -> None:
+        self._matching.stop()
+        self._shelf, self._matching = Shelf(), Matching(self.context.matcher)
+        self._busy: dict[Book, set[str]] = defaultdict(set)
+        """The clusters that have had live failures in production since the last look for spikes."""
+        self._next_look_ns = 0
+
+    async def recover(self, partitions: frozenset[int]) -> None:
+        self._shelf = await Shelf.load(self.db, in_partitions("agent", partitions, self.log.partitions(self.topic)))
+        for book in self._shelf:
+            for signature in book.signatures.values():
+                self._matching.consider(book, signature)
+            book.stirred |= {
+                each.cluster_id
+                for each in book.clusters.values()
+                if each.status == ClusterStatus.RESOLVED or set(each.envs) - set(each.announced_envs)
+            }
+
+    def rest_s(self, spent_s: float) -> float:
+        return min(8 * spent_s, 0.5)
+
+    def idle_s(self) -> float:
+        return 0.01 if self._matching.under_way else 1.0
+
+    def read(self, records: Sequence[Record]) -> Failures:
+        frames = [each for each in records if not is_command(each)]
+        commands = [_COMMAND.validate_json(unpack(each)) for each in records if is_command(each)]
+        return Failures(commands, sign(read_frames(frames)) if frames else None)
+
+    async def process(self, batch: Failures) -> None:
+        now = self.context.now()
+        # A command is about what its author saw, so it goes before the failures that came with it.
+        for command in batch.commands:
+            book = self._shelf.book(command.project, command.agent)
+            if isinstance(command, Rematch):
+                for signature in book.signatures.values():
+                    self._matching.consider(book, signature, again=True)
+            else:
+                book.obey(command)
+        members = await asyncio.to_thread(self._place, batch.signed, now) if batch.signed else None
+        await self._matching.advance(now, _EMBEDDING_PATIENCE_S if self._matching.is_short else 0)
+        await self._shelf.save(self.db, self.context.now_ns())
+        if members is not None:
+            await MEMBERS.write(self.db, members)
+        await self._tell(now)
+
+    def _place(self, signed: Signed, now: datetime) -> pl.DataFrame:
+        overflowing = {}
+        for sighting in signed.sightings.iter_rows(named=True):
+            book = self._shelf.book(sighting["project"], sighting["agent"])
+            signature = book.see(sighting, now)
+            self._matching.consider(book, signature)
+            if signature.signature != sighting["signature"]:
+                overflowing[sighting["signature"]] = signature.signature
+            if sighting["env"] == Env.PROD and sighting["live"]:
+                self._busy[book].add(signature.cluster_id)
+        if not overflowing:
+            return signed.members
+        return signed.members.with_columns(pl.col("signatures").list.eval(pl.element().replace(overflowing)))
+
+    async def tick(self, now_ns: int) -> None:
+        now = self.context.now()
+        await self._matching.advance(now, _EMBEDDING_PATIENCE_S)
+        await self._tell(now)
+        if self._busy and self.context.now_ns() >= self._next_look_ns:
+            for book, cluster_ids in self._busy.items():
+                await tell_of_spikes(self.context, book, set(map(book.root, cluster_ids)), now)
+            await self._shelf.save(self.db, self.context.now_ns())
+            self._busy.clear()
+            self._next_look_ns = self.context.now_ns() + _SPIKE_LOOK_NS
+
+    async def _tell(self, now: datetime) -> None:
+        """News is found from the tables, so those are written first."""
+        await self._shelf.save(self.db, self.context.now_ns())
+        for book in self._shelf:
+            if book.stirred:
+                stirred = set(map(book.root, book.stirred))
+                unsettled = self._matching.unsettled(book)
+                waiting = {each for each in stirred if each.cluster_id in unsettled and not each.announced_envs}
+                await tell_of_changes(self.context, book, stirred - waiting, now)
+                book.stirred = {each.cluster_id for each in waiting}
+        await self._shelf.save(self.db, self.context.now_ns())
+        metrics.SIGNATURES_WAITING.set(self._matching.length)
+
+    def halve(self, record: Record) -> list[Record]:
+        return [record] if is_command(record) else halve_frame(record, "trace_id")
