@@ -25,7 +25,7 @@ pin: .venv/installed-dev
 		--output-file constraints.txt $(ARGS) pyproject.toml
 
 schemas: .venv/installed-dev
-	$(BIN)/python -m spanjury_schemas.publish > schemas/json/verdict-event.schema.json
+	$(BIN)/python -m spanjury_schemas.publish schemas/json
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Spanjury needs Python 3.11 or later. Name one with: make PYTHON=python3.12")'

@@ -63,26 +63,30 @@ def pairwise(found, causes):
 
 def quality(arguments):
     rng, files = random.Random(arguments.seed), arguments.errors or sorted(SETS.glob("*/*.json"))
-    for label, settings in (("with embeddings", {}), ("signatures alone", {"SPANJURY_EMBEDDING_MODEL": "off"})):
-        with running(settings) as server:
-            for file in files:
-                errors = json.loads(file.read_bytes())
-                runs = [run(rng, file.stem, error["tool"], error["message"]) for error in errors]
-                server.send(request([span for spans in rng.sample(runs, len(runs)) for span in spans]))
-                query, total = f"agent={file.stem}", len(runs)
-                wait_for(lambda q=query, n=total: sum(each["count"] for each in clusters_of(server, q)) == n, 0.5)
-                wait_for(lambda: is_settled(server), 0.5)
-                placed = {
-                    trace["trace_id"]: cluster["id"]
-                    for cluster in clusters_of(server, query)
-                    for trace in server.get(f"clusters/{cluster['id']}/traces?limit=1000")["items"]
-                }
-                found = [placed[spans[0].trace_id.hex()] for spans in runs]
-                precision, recall = pairwise(found, [error["cause"] for error in errors])
-                print(
-                    f"{label}: {file.parent.name}/{file.stem}, {len(errors)} errors in {len(set(found))} clusters,"
-                    f" precision {precision:.2f}, recall {recall:.2f}"
-                )
+    with running() as server, running({"SPANJURY_EMBEDDING_MODEL": "off"}) as modelless:
+        for file in files:
+            errors = json.loads(file.read_bytes())
+            runs = [run(rng, file.stem, error["tool"], error["message"]) for error in errors]
+            clusters, signatures = placements(server, file.stem, runs, rng)
+            ways = {"default": clusters, "no model": placements(modelless, file.stem, runs, rng)[0]}
+            scores = (
+                "{} {:.2f} and {:.2f}".format(way, *pairwise(found, [error["cause"] for error in errors]))
+                for way, found in (ways | {"signatures alone": signatures}).items()
+            )
+            print(f"{file.stem}, {len(errors)} errors: precision and recall: {', '.join(scores)}")
+
+
+def placements(server, agent, runs, rng):
+    """The cluster and the signature of each run."""
+    server.send(request([span for spans in rng.sample(runs, len(runs)) for span in spans]))
+    wait_for(lambda: sum(each["count"] for each in clusters_of(server, f"agent={agent}")) == len(runs), 0.5)
+    wait_for(lambda: is_settled(server), 0.5)
+    placed = {
+        trace["trace_id"]: (cluster["id"], trace["signature"])
+        for cluster in clusters_of(server, f"agent={agent}")
+        for trace in server.get(f"clusters/{cluster['id']}/traces?limit=1000")["items"]
+    }
+    return list(zip(*(placed[spans[0].trace_id.hex()] for spans in runs), strict=True))
 
 
 def messages(rng, count):

@@ -51,7 +51,7 @@ def log_settings(request):
 
 @pytest.fixture(scope="session", params=LOGS)
 def server(request, tmp_path_factory):
-    with Process.up(tmp_path_factory.mktemp("server"), **settings_for(request)) as server:
+    with Process.up(tmp_path_factory.mktemp("server"), embedding_model=None, **settings_for(request)) as server:
         yield server
 
 

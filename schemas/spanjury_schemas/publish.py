@@ -1,14 +1,25 @@
-"""Prints the JSON Schema of the public verdict event: `python -m spanjury_schemas.publish`."""
+"""Writes the JSON Schemas of the public events: `python -m spanjury_schemas.publish FOLDER`."""
 
 import json
+import sys
+from pathlib import Path
 
+from pydantic import BaseModel
+
+from spanjury_schemas.clusters import ClusterChanged
 from spanjury_schemas.events import VerdictReached
 
+_EVENTS: dict[str, type[BaseModel]] = {"verdict": VerdictReached, "cluster": ClusterChanged}
+_DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 
-def verdict_event_schema() -> str:
-    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **VerdictReached.model_json_schema()}
-    return json.dumps(schema, indent=2) + "\n"
+
+def schema_files() -> dict[str, str]:
+    return {
+        f"{name}-event.schema.json": json.dumps(_DIALECT | event.model_json_schema(), indent=2) + "\n"
+        for name, event in _EVENTS.items()
+    }
 
 
 if __name__ == "__main__":
-    print(verdict_event_schema(), end="")
+    for name, text in schema_files().items():
+        Path(sys.argv[1], name).write_text(text)

@@ -10,7 +10,7 @@ import zipfile
 from pathlib import Path
 
 from benchmarks.workload import generate
-from spanjury_schemas.publish import verdict_event_schema
+from spanjury_schemas.publish import schema_files
 from tests.conftest import skip_without
 from tests.support.grading import graded
 from tests.support.processes import Process
@@ -61,8 +61,10 @@ def test_the_compose_file_is_valid_and_publishes_on_loopback_only():
     assert (ROOT / services["api"]["build"]["dockerfile"]).is_file()
 
 
-def test_the_published_schema_is_current():
-    assert (ROOT / "schemas/json/verdict-event.schema.json").read_text() == verdict_event_schema(), "run `make schemas`"
+def test_the_published_schemas_are_current():
+    assert {file.name: file.read_text() for file in (ROOT / "schemas/json").iterdir()} == schema_files(), (
+        "run `make schemas`"
+    )
 
 
 def test_the_benchmarks_totals_are_what_its_requests_hold():

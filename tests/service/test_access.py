@@ -13,6 +13,8 @@ ADMIN_READS = {"/api/v1/keys", "/api/v1/dead-letters", "/api/v1/privacy"}
 BODIES = {
     "/api/v1/prices": {"id": "another", "model": "a", "input": 1, "output": 1},
     "/api/v1/evaluators": {"id": "another", "kind": "latency"},
+    "/api/v1/clusters/{cluster_id}/merge": {"cluster_ids": ["another"]},
+    "/api/v1/clusters/{cluster_id}/split": {"signatures": ["another"]},
     "/api/v1/keys": {"name": "another", "scope": "read"},
     "/api/v1/projects": {"id": "another", "name": "Another"},
 }
@@ -27,6 +29,9 @@ def walk(project):
     key = project.post("keys", json={"name": SECRET, "scope": "read"}).json()
     project.until("stats", traces=1, conversations=1)
     ids = {"trace_id": run.id, "conversation_id": f"{SECRET}-chat", "evaluator_id": f"{SECRET}-check"}
+    job = project.post("clusters/analyze", json={"agent": SECRET}).json()
+    project.until(f"jobs/{job['id']}", state="done")
+    ids |= {"cluster_id": project.json(f"traces/{run.id}")["cluster_ids"][0], "job_id": job["id"]}
     ids |= {"key_id": key["id"], "letter_id": 0, "price_id": SECRET}
     project.post("prices", json={"id": SECRET, "model": "a", "input": 1, "output": 1}).raise_for_status()
     project.put("privacy", json={"keys": [SECRET]}).raise_for_status()
@@ -59,7 +64,7 @@ def test_another_project_sees_and_changes_nothing(server, project, walk):
         if "{" in path:
             assert status == 404, (method, path)
         else:
-            assert status in (200, 201, 403), (method, path)
+            assert status in (200, 201, 202, 403), (method, path)
             assert SECRET not in text
 
     assert [project.json(path) for path in ("evaluators", "keys", "stats", "prices", "privacy")] == before
@@ -74,6 +79,8 @@ def test_the_owner_does_see_what_the_others_must_not(project, walk):
     assert {re.sub(r"/api/v1/|/\{.*", "", path) for path in showing} == {
         "traces",
         "conversations",
+        "clusters",
+        "jobs",
         "agents",
         "evaluators",
         "prices",

@@ -146,8 +146,17 @@ async def test_separate_processes_share_the_work_and_take_over_from_a_killed_wor
         gateway.client().send_spans(*(run.spans[2] for run in runs))
 
         api.client().until("stats", spans=600, conversations=7, verdicts=tally(passed=160, failed=40))
+        eventually(lambda: [each["count"] for each in api.client().items("clusters")] == [40])
+        (cluster,) = api.client().items("clusters")
+        assert api.client().patch(f"clusters/{cluster['id']}", json={"status": "ignored"}).json()["status"] == "ignored"
+        job = api.client().post("clusters/analyze").json()
+        api.client().until(f"jobs/{job['id']}", state="done", done=40)
         api.client().until("conversations/chat-0", turn_count=29, failed_turns=6)
         assert gateway.client().get("stats").status_code == api.client().export(b"").status_code == 404
+        async with AIOKafkaConsumer(
+            f"{prefix}.clusters", bootstrap_servers=broker.address, auto_offset_reset="earliest"
+        ) as consumer:
+            assert (await consumer.getone()).key.decode() == cluster["id"]
         public = {run.id for run in runs}
         async with AIOKafkaConsumer(
             f"{prefix}.verdicts", bootstrap_servers=broker.address, auto_offset_reset="earliest"

@@ -81,7 +81,7 @@ async def deliver_badly(bench, spans, rng):
         await bench.send(*queue[:cut])
         queue = queue[cut:]
         bench.now += rng.choice([1, 600, 11_000, 301_000]) * MS
-        for kind in rng.choices(EMBEDDED_STAGES, weights=[3, 2, 2, 2, 1], k=6):
+        for kind in rng.choices(EMBEDDED_STAGES, weights=[3, 2, 2, 2, 1, 2, 0], k=7):
             try:
                 await bench.step(kind.name, most=rng.randint(1, 4))
             except Crash:
@@ -97,6 +97,8 @@ async def results(bench):
     await bench.wait(301)
     found = {each.name: await bench.rows(each) for each in (tables.SPANS, tables.TRACES, tables.SCORES)}
     found["conversations"] = (await bench.rows(tables.CONVERSATIONS)).filter(pl.col("turn_count") > 0)
+    members = [(min(each), trace) for each in (await bench.clusters()).values() for trace in each]
+    found["members"] = pl.DataFrame(members, {"subject_id": pl.String, "trace_id": pl.String}, orient="row")
     totals = await trace_totals(bench.db, bench.project, TraceFilter(), ["agent", "verdict"])
     count = await conversation_count(bench.db, bench.project, TraceFilter())
     found["totals"] = totals.drop("first_at", "last_at").with_columns(conversations=count)
@@ -116,6 +118,7 @@ async def test_any_delivery_ends_in_the_same_rows(db, tmp_path, monkeypatch, see
     async with open_bench(db, tmp_path, "rough") as rough:
         crashes = await deliver_badly(rough, spans, rng)
         found, decisions = await results(rough), await rough.decisions()
+        news, clusters = await rough.news(), await rough.clusters()
 
     assert crashes > 0
     assert expected["totals"]["traces"].sum() == len(runs)
@@ -125,6 +128,9 @@ async def test_any_delivery_ends_in_the_same_rows(db, tmp_path, monkeypatch, see
         key = key or (["conversation_id"] if name == "conversations" else ["agent", "verdict"])
         assert_frame_equal(found[name].sort(key), rows.sort(key))
     assert_consumers_can_follow(decisions, found)
+    assert set(found["members"]["trace_id"]) == set(found["traces"].filter(verdict="fail")["trace_id"])
+    assert clusters.keys() <= {event["subject"] for event in news}
+    assert len({event["id"] for event in news}) == len({event["subject"] for event in news})
 
 
 def assert_consumers_can_follow(decisions, found):

@@ -1,12 +1,14 @@
 """The real stages over a real log and real tables, stepped by hand under a clock that the test moves."""
 
 import asyncio
+import json
 import time
 from contextlib import asynccontextmanager
 
 import polars as pl
 
 from spanjury_core.otlp.requests import span_ids
+from spanjury_infra.clickhouse.clusters import Selection
 from spanjury_infra.clickhouse.where import scoped
 from spanjury_infra.control import Control, put
 from spanjury_infra.log.sqlite import SqliteLog
@@ -32,8 +34,8 @@ class Bench:
         await stage.recover(frozenset({0}))
         self.stages[kind.name] = stage
 
-    async def send(self, *spans):
-        body = request(*spans)
+    async def send(self, *spans, resource=None):
+        body = request(*spans, resource=resource)
         headers = Origin(self.project, None, Cause.LIVE, self.control.position).headers() | {"received": str(self.now)}
         await self.log.append([pack(Topic.SPANS, 0, body, len(span_ids(body)), headers)])
 
@@ -57,10 +59,25 @@ class Bench:
     async def rows(self, table):
         return await self.db.rows(table.name, table.schema, scoped(self.project))
 
-    async def decisions(self):
+    async def records(self, topic):
         records = []
-        while more := await self.log.read(Topic.DECISIONS, len(records)):
+        while more := await self.log.read(topic, len(records)):
             records += more
+        return records
+
+    async def news(self):
+        return [json.loads(record.value) for record in await self.records(Topic.CLUSTERS)]
+
+    async def clusters(self):
+        """The traces of each cluster."""
+        memberships = await self.db.select(Selection(self.project).memberships("env"))
+        return {name: set(traces) for name, traces in memberships.group_by("root_id").agg("trace_id").iter_rows()}
+
+    async def cluster_counts(self):
+        return sorted(map(len, (await self.clusters()).values()))
+
+    async def decisions(self):
+        records = await self.records(Topic.DECISIONS)
         return (read_frames(records) if records else DECISIONS.to_frame()).filter(pl.col("public"))
 
 

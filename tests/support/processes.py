@@ -32,7 +32,7 @@ class Process:
     def __init__(self, home, *arguments, program=(sys.executable, "-m", "spanjury"), **settings):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.settings = {"api_key": ADMIN_KEY, "orphan_timeout": 3} | settings
+        self.settings = {"api_key": ADMIN_KEY, "orphan_timeout": 3, "embedding_model": "off"} | settings
         self.command = [*program, *map(str, arguments), "--port", str(self.port)]
         self._home, self._output = home, home / f"output-{self.port}"
 
@@ -140,11 +140,14 @@ class Client(httpx.Client):
     def graded(self, run, **expected):
         return self.until(f"traces/{run.id}", **{"state": "complete"} | expected)
 
-    @contextmanager
     def verdicts(self, last_event_id=None, **parameters):
+        return self.events("verdicts/stream", last_event_id, **parameters)
+
+    @contextmanager
+    def events(self, path, last_event_id=None, **parameters):
         """An iterator of each event's id and content."""
         headers = {"Last-Event-ID": last_event_id} if last_event_id else {}
-        with self.stream("GET", "verdicts/stream", params=parameters, headers=headers) as response:
+        with self.stream("GET", path, params=parameters, headers=headers) as response:
             events = EventSource(response.raise_for_status()).iter_sse()
             yield ((event.id, json.loads(event.data)) for event in events if event.data)
 

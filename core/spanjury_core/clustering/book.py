@@ -17,7 +17,7 @@ MAX_SIGNATURES = 50_000
 OVERFLOW = f"Failures past the limit of {MAX_SIGNATURES:,} signatures for an agent"
 
 _NEAR = 5
-_NEAR_SIMILARITY = 0.45
+_NEAR_SIMILARITY = 0.35
 
 
 @dataclass(eq=False)

@@ -40,8 +40,8 @@ _STOCK_WORDS = word_set(
 
 # The least similarity at which two signatures meet. benchmarks/clusters.py measures the result.
 _SAME_SENTENCE = 0.25
-_SAME_KIND = 0.4
-_NO_KIND = 0.5
+_SAME_KIND = 0.35
+_NO_KIND = 0.55
 _OTHER_STEP = 0.8
 _ONE_OF_NO_KIND = 0.85
 _SYNONYM = 0.9
@@ -85,9 +85,11 @@ class Symptom:
             case Difference.MEANING:
                 return self.taxonomy == other.taxonomy and not unread and similarity >= _SYNONYM
             case Difference.WORDING:
-                return similarity >= least and (
-                    not unread or self.wording.overlap(other.wording) >= _SHARED_FOREIGN_WORDS
-                )
+                overlap = self.wording.overlap(other.wording)
+                if unread:
+                    return similarity >= least and overlap >= _SHARED_FOREIGN_WORDS
+                # Shared words raise the similarity, whatever is said with them.
+                return similarity >= least + (1 - least) * overlap / 2
             case Difference.OPPOSITES:
                 return False
 

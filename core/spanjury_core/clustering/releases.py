@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
-_VERSION = re.compile(r"[vV]?([0-9]{1,9}(?:\.[0-9]{1,9})*)(?:[-+].*)?")
+_VERSION = re.compile(r"v?([0-9]{1,9}(?:\.[0-9]{1,9})*)(?:[-+].*)?")
 _NOT_YET = datetime.max.replace(tzinfo=UTC)
 
 
@@ -14,6 +14,8 @@ def is_draining(
     """`deployed` has each release's first trace in production, and `broken` those that failed before the resolving."""
 
     def older(one: str, other: str) -> bool:
+        if one.removeprefix("v") == other.removeprefix("v"):
+            return False
         numbers = [tuple(map(int, found[1].split("."))) for each in (one, other) if (found := _VERSION.fullmatch(each))]
         if len(set(numbers)) == 2:
             return numbers[0] < numbers[1]

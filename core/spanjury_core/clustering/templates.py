@@ -9,7 +9,11 @@ _TELLING_KEY = (
     r"(?i:\w*(?:message|msg|mensa[gj]em?|detail|error|erro|code|reason|description|status|state|exception)s?"
     r"|type|title|ename|evalue|errno|stderr|body|text|cause|param|field)"
 )
-_JSON_FIELD = rf"""["']{_TELLING_KEY}["']\s*:\s*(?:{_STRING}|[1-5][0-9]{{2}}\b)"""
+_JSON_FIELD = rf"""["']\w+["']\s*:\s*(?:{_STRING}|[1-5][0-9]{{2}}\b)"""
+_TELLING_FIELD = rf"""^["']{_TELLING_KEY}["']|:\s*["'][^\n]* \p{{Ll}}"""
+_REQUEST_FIELD = (
+    r"""(?i)^["']\w*(?:query|input|command|prompt|content|input_?value|args|str|stdout|hint|trace\w*)["']"""
+)
 
 _WRAPPING = (
     # A Python traceback ends with its error. Other languages put their frames after it.
@@ -117,7 +121,9 @@ def _without_json(text: pl.Series) -> pl.Series:
     """Puts the fields that tell of the error in place of a body. That may be cut short, or a Python dict."""
     value = pl.element().str.replace(r"""^["']\w+["']\s*:\s*""", "")
     value = value.str.replace(r"""(?s)^["'](.*)["']$""", "$1").str.replace_all(r"""\\(["'])""", "$1")
-    told = text.str.extract_all(_JSON_FIELD).list.eval(value).list.unique(maintain_order=True).list.join(": ")
+    tells = pl.element().str.contains(_TELLING_FIELD) & ~pl.element().str.contains(_REQUEST_FIELD)
+    fields = text.str.extract_all(_JSON_FIELD).list.filter(tells)
+    told = fields.list.eval(value).list.unique(maintain_order=True).list.join(": ")
     before = text.str.replace(r"(?s)(?:b?['\"])?[\[{].*", "")
     return (before + told).zip_with(told != "", text)
 

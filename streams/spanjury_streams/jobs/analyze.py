@@ -26,7 +26,7 @@ class _Cursor(BaseModel):
     exhausted: bool = False
 
 
-async def analyze(context: Context, job: StoredJob) -> StoredJob:
+async def step(context: Context, job: StoredJob) -> StoredJob:
     chosen = Selection(job.project, job.parameters.get("agent"))
     wanted = clusters.to_analyze(chosen)
     if job.total is None:
