@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -53,17 +52,18 @@ def closed_traces(api):
 
 
 def report(api):
-    stats, failed = api.get("stats").json(), api.get("traces", params={"verdict": "fail", "limit": 1000}).json()
+    stats = api.get("stats").json()
     verdicts = stats["verdicts"]
     print(f"\n{stats['traces']} runs in {stats['conversations']} conversations: ", end="")
-    print(f"{verdicts['pass']} passed and {verdicts['fail']} failed.\n")
-    reasons = defaultdict(list)
-    for trace in failed["items"]:
-        failure = trace["failures"][0]
-        reasons[failure["evaluator"], *trace["failed_tools"]].append(failure["reason"])
-    for (evaluator, *_), each in sorted(reasons.items(), key=lambda item: -len(item[1])):
-        print(f"  {len(each):3} x {evaluator}: {each[0]}")
-    return failed["items"][0]["trace_id"]
+    print(f"{verdicts['pass']} passed and {verdicts['fail']} failed, for these reasons:\n")
+    wait_until(lambda: sum(each["count"] for each in clusters(api)) >= verdicts["fail"])
+    for cluster in clusters(api):
+        print(f"  {cluster['count']:3} x {cluster['title']}")
+    return clusters(api)[0]["id"]
+
+
+def clusters(api):
+    return api.get("clusters", params={"sort": "count"}).json()["items"]
 
 
 def main():
@@ -83,10 +83,11 @@ def main():
         runs = serve_customers(OTLPSpanExporter(f"{url}/v1/traces", headers=headers))
         print("Grading. A run that seems to lack a span gets 10 s for it to arrive...", flush=True)
         wait_until(lambda: closed_traces(api) >= before + runs)
-        failed_trace = report(api)
+        largest = report(api)
         print(f"\nLook around, from another terminal:\n  export SPANJURY_API_KEY={key}")
         print(f"  source {Path(sys.executable).with_name('activate')}")
-        for path in ("traces?verdict=fail&limit=3", f"traces/{failed_trace}", "stats"):
+        print(f"  spanjury clusters show {largest} --url {url}")
+        for path in ("traces?verdict=fail&limit=3", "stats"):
             print(f'  curl -H "Authorization: Bearer $SPANJURY_API_KEY" "{url}/api/v1/{path}"')
         print("".join(banner[1:]) + "\nSpanjury keeps running. Press Ctrl-C to stop it.", flush=True)
         server.wait()

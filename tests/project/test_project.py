@@ -31,7 +31,13 @@ def test_the_demo_shows_each_of_the_example_agents_bugs(tmp_path):
         demo.communicate()
 
     assert "103 runs in 40 conversations: 87 passed and 16 failed" in shown
-    for expected in ("KeyError", "payment gateway", "asked for escalate", "ContextLengthError", "OTEL_EXPORTER_OTLP"):
+    for expected in (
+        "KeyError",
+        "payment gateway",
+        "escalate: The model asked",
+        "ContextLengthError",
+        "OTEL_EXPORTER_OTLP",
+    ):
         assert expected in shown
     assert (demo.returncode, is_listening(port)) == (0, False)
 

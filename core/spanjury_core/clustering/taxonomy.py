@@ -5,7 +5,8 @@ import re
 from spanjury_schemas.clusters import Taxonomy
 
 _ABSENT = (
-    r"not (?:be )?found|no such|not exist|n't exist|(?:not|n't|unable to|failed to) (?:find|locate)|no longer exist"
+    r"(?:not|n't) (?:be )?found|notfound|never existed|no record of|\bno [a-z]+ at <|sconosciut|desconocid"
+    r"|no such|not exist|n't exist|(?:not|n't|unable to|failed to) (?:find|locate)|no longer exist"
     r"|\bno .{0,40}(?:found|exists?|match)|\bunknown\b|\bundefined\b|\bno [a-z]+ (?:with|named|matching)\b"
     r"|no (?:se )?(?:ha )?encontr|no existe|não (?:foi )?encontr|não existe|introuvable|non trouv|n'existe pas|aucune? "
     r"|nicht gefunden|existiert nicht|nicht vorhanden|unbekannt|non trovat|non esiste|niet gevonden"
@@ -22,7 +23,8 @@ _CREDENTIAL = (
     r"|clave|chave|\bclé|contraseña|senha|mot de passe|токен|ключ|пароль|令牌|密钥|密码|トークン|パスワード|토큰"
 )
 _INVALID = (
-    r"invalid|not (?:a )?valid|incorrect|wrong|inválid|no (?:es )?válid|ungültig|non valid|неверн|недействит|некоррект"
+    r"unsupported|not supported|not one of"
+    r"|invalid|not (?:a )?valid|incorrect|wrong|inválid|no (?:es )?válid|ungültig|non valid|неверн|недействит|некоррект"
     r"|无效|不正确|無効|不正|유효하지|잘못된"
 )
 _TOO_LITTLE = (
@@ -42,7 +44,8 @@ _WORDS = {
         r"\b(?:ssl|tls|x509|cert)\b|certificate (?:verif|has expired|signed|chain|is not trusted)|self.signed"
     ),
     Taxonomy.DNS: (
-        r"enotfound|eai again|nxdomain|getaddrinfo|\bdns\b|no such host|name resolution|name not resolved"
+        r"enotfound|eai again|nxdomain|getaddrinfo|\bdns\b|no such host|host ?name.{0,12}resolve"
+        r"|name resolution|name not resolved"
         r"|(?:not|to) resolve (?:the )?(?:host|<host>)|name or service not known|unknown host|解析域名|名前解決"
     ),
     Taxonomy.DISK_FULL: (
@@ -98,13 +101,14 @@ _WORDS = {
         r"|econnreset|socket hang|broken pipe|epipe|disconnected|unexpected eof"
     ),
     Taxonomy.UNREACHABLE: (
-        r"connection (?:was )?(?:refused|error|failed)|econnrefused|actively refused|no route to"
+        r"connection (?:was )?(?:refused|error|failed)|econnrefused|actively refused|erreichbar|no route to"
         r"|(?:not|n't|to) (?:connect|establish)|(?:not|n't|unable to|failed to) reach|unreachable"
         r"|refused (?:the )?connection|conexi[oó]n|conex[ãa]o"
         r"|connexion|verbindung|connessione|соединени|подключ|连接|接続|연결"
     ),
     Taxonomy.UNAVAILABLE: (
         r"(?:service|server|temporarily|currently) (?:is )?unavailable|overloaded|bad gateway|maintenance"
+        r"|\bis down\b|outage"
         r"|no healthy upstream|servi\w+ .{0,20}(?:no |non |in)disponi|mantenimiento|manutenção|wartung"
         r"|сервис.{0,20}недоступ|服务.{0,4}不可用|维护|メンテナンス|점검"
     ),
@@ -123,7 +127,8 @@ _WORDS = {
     ),
     Taxonomy.SYNTAX: r"s[yi]nta(?:x|ss)|indentation error|синтакси|语法|構文|구문",
     Taxonomy.TOO_LARGE: (
-        r"too (?:large|big)|size.{0,30}(?:exceed|limit)|exceed.{0,30}size|demasiado grande|muito grande"
+        r"too (?:large|big|long)|trop long|zu lang|demasiado largo"
+        r"|size.{0,30}(?:exceed|limit)|exceed.{0,30}size|demasiado grande|muito grande"
         r"|trop (?:volumin|grand|gros)|zu groß|troppo grande|слишком больш|过大|太大|大きすぎ|サイズ.{0,12}超え|너무 큽"
     ),
     Taxonomy.EXPIRED: _EXPIRED,
@@ -145,8 +150,8 @@ _WORDS = {
         r"|gesperrt|bloccat|заблокир|приостановл|冻结|锁定|凍結|ロックされ|잠겨"
     ),
     Taxonomy.MISSING_ARGUMENT: (
-        r"(?:field|is|are) (?:required|mandatory)|required (?:field|prop|param|arg|positional|keyword)|missing required"
-        r"|missing (?:field|param|arg)|\bis missing|(?:not|n't) be (?:empty|blank)|obligat[oó]"
+        r"(?:field|is|are) required|required (?:field|prop|param|arg|positional|keyword)|missing required"
+        r"|mandatory|missing (?:field|param|arg)|\bis missing|(?:not|n't) be (?:empty|blank)|obligat[oó]"
         r"|obrigatóri|obbligatori|pflichtfeld"
         r"|erforderlich|обязательн|必填|不能为空|必須|필수"
     ),

@@ -7,10 +7,10 @@ TEMPLATE_LIMIT = 300
 _STRING = r'"(?:[^"\\]|\\.)*"' + r"|'(?:[^'\\]|\\.)*'"
 _TELLING_KEY = (
     r"(?i:\w*(?:message|msg|mensa[gj]em?|detail|error|erro|code|reason|description|status|state|exception)s?"
-    r"|type|title|ename|evalue|errno|stderr|body|text|cause|param|field)"
+    r"|type|kind|result|outcome|title|ename|evalue|errno|stderr|body|text|cause|param|field)"
 )
-_JSON_FIELD = rf"""["']\w+["']\s*:\s*(?:{_STRING}|[1-5][0-9]{{2}}\b)"""
-_TELLING_FIELD = rf"""^["']{_TELLING_KEY}["']|:\s*["'][^\n]* \p{{Ll}}"""
+_JSON_FIELD = rf"""["']\w+["']\s*:\s*\[?\s*(?:{_STRING}|[1-5][0-9]{{2}}\b)"""
+_TELLING_FIELD = rf"""^["']{_TELLING_KEY}["']|:[\s\[]*["'](?:[^\n]* \p{{Ll}}|[A-Z]+_[A-Z_]+["']$)"""
 _REQUEST_FIELD = (
     r"""(?i)^["']\w*(?:query|input|command|prompt|content|input_?value|args|str|stdout|hint|trace\w*)["']"""
 )
@@ -119,7 +119,7 @@ def step_templates(names: pl.Expr) -> pl.Expr:
 
 def _without_json(text: pl.Series) -> pl.Series:
     """Puts the fields that tell of the error in place of a body. That may be cut short, or a Python dict."""
-    value = pl.element().str.replace(r"""^["']\w+["']\s*:\s*""", "")
+    value = pl.element().str.replace(r"""^["']\w+["']\s*:\s*\[?\s*""", "")
     value = value.str.replace(r"""(?s)^["'](.*)["']$""", "$1").str.replace_all(r"""\\(["'])""", "$1")
     tells = pl.element().str.contains(_TELLING_FIELD) & ~pl.element().str.contains(_REQUEST_FIELD)
     fields = text.str.extract_all(_JSON_FIELD).list.filter(tells)

@@ -18,7 +18,7 @@ _QUOTED_NAME = re.compile(r"""(?<=\s)['"`][\w.]+['"`]""")
 _ACRONYM = re.compile("[A-Z]{2,5}s?")
 _CODE = re.compile("[a-z]{0,4}-?[0-9][0-9a-z]*")
 # In German, every noun has a capital.
-_GERMAN = re.compile(r"(?i)\b(?:nicht|keine?n?|wurde|ist|der|das|für|und|bitte|fehl\w+|ungültig\w*)\b")
+_GERMAN = re.compile(r"(?i)\b(?:nicht|keine?n?|wurde|ist|der|das|für|und|bitte|fehl\w+|ungültig\w*|unbekannt\w*)\b")
 _NOT_ENGLISH = re.compile(
     r"\b(?:nicht|keine?n?|wurde|ist|und|el|la|le|les|los|del|una?|une|est|está|non|não|pas|para|foi|niet|het)\b"
     r"|(?:ado|ada|ido|ida|ée?|ção|ción)\b|introuvable"
@@ -36,6 +36,8 @@ _FILLER = word_set(
     "returned get post put delete de la el le les los del en y à o do da der die das ist wurde"
 )
 _IN_HEADINGS = word_set("no not found invalid bad forbidden unauthorized conflict expired")
+_BEFORE_A_CODE = word_set("with code reason error")
+_IN_CODES = word_set("not no invalid missing expired denied failed too exceeded unknown unsupported already error")
 _COPULAS = word_set("is are was were be been not already too est es está é foi fue ist wurde été sido è")
 _NEGATIONS = word_set("not no never cannot non pas não nicht не")
 # Each tells a cause from its opposite.
@@ -134,7 +136,10 @@ def _without_names(template: str) -> list[str]:
             opens = place == 0 and not among_unspaced and not (clause[1:] and clause[1].istitle())
             is_capital = word[0].isupper() and not _ACRONYM.fullmatch(word) and word.lower() not in _IN_HEADINGS
             is_name = (capitals_name and is_capital and not opens) or bool(re.search(r"[./_]", word))
-            if word[0] != "<" and not (is_sentence and is_name):
+            is_code = "_" in word and (
+                (place > 0 and clause[place - 1] in _BEFORE_A_CODE) or bool(_IN_CODES & {*plain(word).split()})
+            )
+            if word[0] != "<" and (is_code or not (is_sentence and is_name)):
                 kept.append(word)
         clause = []
     return kept

@@ -85,6 +85,8 @@ def test_reworded_errors_meet_through_the_model(index, messages):
             "HTTP 401",
         ],
         ["Card declined: insufficient funds", "Card declined: expired card", "Card declined: reported stolen"],
+        ["chat.post failed with not_in_channel for C1", "chat.post failed with is_archived for C1"],
+        ['{"result": "rejected", "reasons": ["PHOTO_BLURRED"]}', '{"result": "rejected", "reasons": ["NAME_DIFFERS"]}'],
         ["User 12 not found", "Invoice 12 not found"],
         ["connection refused", "connection reset by peer", "connection timed out"],
         ["Amount is below the minimum of 5", "Amount is above the maximum of 500"],
