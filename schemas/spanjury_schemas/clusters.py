@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import polars as pl
 from pydantic import BaseModel, Field
 
-from spanjury_schemas.frames import FAULTS, TEXTS, TIME, Columns
+from spanjury_schemas.frames import FAULTS, FILING, TEXTS, TIME, Columns
 from spanjury_schemas.words import Cause, ClusterStatus, Env
 
 
@@ -74,7 +74,7 @@ class Severity(StrEnum):
 
 _FAILED_TRACE: Columns = {
     "project": pl.String,
-    "at": TIME,
+    **FILING,
     "trace_id": pl.String,
     "sequence": pl.Int64,
     "cause": pl.String,

@@ -9,7 +9,9 @@ from spanjury_schemas.words import Env, Purpose, Verdict
 
 
 def _in_utc(time: datetime) -> datetime:
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
+    """No trace lies outside these years, and times beyond them overflow."""
+    zoned = time if time.tzinfo else time.replace(tzinfo=UTC)
+    return min(max(zoned, datetime(1970, 1, 1, tzinfo=UTC)), datetime(2200, 1, 1, tzinfo=UTC))
 
 
 Time = Annotated[datetime, AfterValidator(_in_utc)]

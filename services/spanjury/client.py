@@ -2,10 +2,13 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import httpx
 from httpx_sse import EventSource
+
+from spanjury.terminal import inert
 
 
 class CommandError(Exception):
@@ -18,7 +21,9 @@ def connect(url: str, key: str) -> httpx.Client:
 
 
 def refusal(response: httpx.Response) -> CommandError:
-    said = "".join(filter(str.isprintable, response.read().decode(errors="ignore")))
+    said = inert(response.read().decode(errors="ignore"))
+    with suppress(ValueError, LookupError, TypeError):
+        said = inert(str(response.json()["detail"]))
     return CommandError(f"{response.url.copy_with(query=None)} answered {response.status_code}: {said[:500]}")
 
 

@@ -4,7 +4,6 @@ import subprocess
 import sys
 
 import pytest
-from qdrant_client import QdrantClient
 
 from spanjury_infra.similarity.index import Index
 from spanjury_infra.similarity.matcher import Matcher, MatcherUnavailable
@@ -20,22 +19,19 @@ def endpoint():
         yield server
 
 
-def setup_for(endpoint, folder, **fields):
-    return Setup(model="words", url=endpoint.url, key="secret", folder=folder, collection="tests", **fields)
+def setup_for(endpoint, folder):
+    return Setup(model="words", url=endpoint.url, key="secret", folder=folder, collection="tests")
 
 
-@pytest.mark.filterwarnings("ignore:Payload indexes")
-@pytest.mark.parametrize("shared", [False, True])
-def test_texts_meet_only_within_their_scope(endpoint, tmp_path, shared):
-    # A server's layout is one collection with a filter. No server is at hand, so the embedded engine runs that too.
-    setup = setup_for(endpoint, tmp_path, qdrant="http://127.0.0.1:1" if shared else None)
-    index = Index(setup, QdrantClient(":memory:") if shared else None)
-    index.add(Question(scope="one", texts={ONE: "red apple pie"}))
-    index.add(Question(scope="other", texts={TWO: "red apple pie"}))
+def test_texts_meet_only_within_their_scope_however_many_others_have_them(endpoint, tmp_path):
+    index = Index(setup_for(endpoint, tmp_path))
+    index.add(Question(scope="one", texts={ONE: "red apple pie with cream and a cherry"}))
+    for number in range(100):
+        index.add(Question(scope=f"other {number}", texts={TWO: "red apple pie with cream and a plum"}))
 
-    found = index.add(Question(scope="one", texts={THREE: "red apple pie", TWO: "quite unlike"}))
+    found = index.add(Question(scope="one", texts={THREE: "red apple pie with cream and a plum", TWO: "quite unlike"}))
 
-    assert found == {THREE: [(ONE, pytest.approx(1, abs=1e-3))], TWO: []}
+    assert found == {THREE: [(ONE, pytest.approx(0.86, abs=0.03))], TWO: []}
     assert endpoint.keys == {"Bearer secret"}
 
 

@@ -58,6 +58,8 @@ def test_many_broken_runs_read_as_one_problem(project):
     counted(project, 3, env="staging")
     counted(project, 1, since=members[0]["started_at"])
     counted(project, agent="another")
+    for times in ({"since": "0001-01-01T00:00:00"}, {"until": "9999-12-31T23:59:59.9"}):
+        assert sum(project.json(f"clusters/{cluster['id']}", **times)["sparkline"]["counts"]) == 31
     assert project.json(f"traces/{runs[0].id}")["cluster_ids"] == [cluster["id"]]
 
 

@@ -69,6 +69,14 @@ async def test_a_run_from_before_the_resolving_does_not_reopen_however_late_it_c
     assert await heard(bench) == [("new", "prod"), ("regressed", "prod")]
 
 
+async def test_a_run_from_a_fast_clock_does_not_undo_the_resolving(bench):
+    await fail(bench, ago=-5)
+
+    await edit(bench, SetStatus, status="resolved")
+
+    assert await heard(bench) == [("new", "prod")]
+
+
 async def test_a_cluster_may_regress_again(bench):
     await fail(bench)
     for _ in range(2):

@@ -35,7 +35,7 @@ class Signature:
 
     @cached_property
     def symptom(self) -> Symptom:
-        return Symptom.of(self.step, Taxonomy(self.taxonomy), self.template)
+        return Symptom(self.step, Taxonomy(self.taxonomy), self.template)
 
 
 @dataclass(eq=False)
@@ -159,7 +159,7 @@ class Book:
         self.stirred.add(kept.cluster_id)
 
     def _revive(self, cluster: Cluster, now: datetime) -> None:
-        self.change(cluster, deleted=False, status=ClusterStatus.OPEN, changed_at=now, announced_envs=[])
+        self.change(cluster, deleted=False, status=ClusterStatus.OPEN, fixed_in=None, changed_at=now, announced_envs=[])
 
     def obey(self, command: Edit) -> None:
         if command.cluster_id not in self.clusters:

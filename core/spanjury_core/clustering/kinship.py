@@ -7,7 +7,6 @@ in whatever order failures arrive.
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 from spanjury_core.clustering.taxonomy import plain
 from spanjury_core.clustering.wording import Difference, Wording, word_set
@@ -26,6 +25,12 @@ _ABOUT_SOMETHING = {
 _NEED_A_CLOSER_LOOK = {
     *_ABOUT_SOMETHING,
     *(Taxonomy.INVALID_INPUT, Taxonomy.MISSING_ARGUMENT, Taxonomy.BUG, Taxonomy.OTHER),
+}
+# Each of these kinds is two problems, with different mends.
+_VARIANTS = {
+    Taxonomy.TLS: re.compile("expir|until"),
+    Taxonomy.PERMISSION: re.compile(r"eacces|eperm|errno|permission denied\W*<path>"),
+    Taxonomy.MISSING_DEPENDENCY: re.compile("command|executable|befehl"),
 }
 # Alike as these may read, at another step they are about another service.
 _OF_ONE_SERVICE = {
@@ -52,11 +57,11 @@ _SHARED_FOREIGN_WORDS = 0.4
 class Symptom:
     step: str
     taxonomy: Taxonomy
-    wording: Wording
+    template: str
 
-    @classmethod
-    def of(cls, step: str, taxonomy: Taxonomy, template: str) -> Self:
-        return cls(step, taxonomy, Wording.of(template))
+    @cached_property
+    def wording(self) -> Wording:
+        return Wording.of(self.template)
 
     def families(self) -> list[Family]:
         """Signatures that share one of these have one cause, with no need for a model."""
@@ -64,8 +69,7 @@ class Symptom:
         if kind in _EVERYWHERE:
             return [(kind,)]
         if kind not in _NEED_A_CLOSER_LOOK:
-            # A certificate that has run out needs another mend than one that is not trusted.
-            return [(kind, self.step, str(kind == Taxonomy.TLS and bool(re.search("expir|until", text))))]
+            return [(kind, self.step, str(kind in _VARIANTS and bool(_VARIANTS[kind].search(plain(self.template)))))]
         families: list[Family] = [(kind, self.step, text)] if self.wording.content else []
         if kind in _ABOUT_SOMETHING and self._is_about_its_step():
             families.append((kind, self.step, ""))

@@ -38,13 +38,23 @@ def _both(one: str, other: str) -> str:
     return f"(?:{one}).{{0,60}}(?:{other})|(?:{other}).{{0,60}}(?:{one})"
 
 
+# These go on to name a field, whose name may be `timeout` or `token`.
+_ABOUT_A_NAME = {
+    Taxonomy.BUG: r"\b(?:key|attribute|name) error|unexpected keyword",
+    Taxonomy.MISSING_ARGUMENT: r"(?:missing|required) (?:field|property|param|argument|positional|keyword)",
+    Taxonomy.INVALID_INPUT: (
+        r"(?:must|should) be (?:an? (?:[a-z-]+ )?(?:int|num|str|bool|list)|one of|between|positive)"
+    ),
+}
+
 # The first match holds, so the narrow come before the wide.
 _WORDS = {
     Taxonomy.TLS: (
         r"\b(?:ssl|tls|x509|cert)\b|certificate (?:verif|has expired|signed|chain|is not trusted)|self.signed"
     ),
     Taxonomy.DNS: (
-        r"enotfound|eai again|nxdomain|getaddrinfo|\bdns\b|no such host|host ?name.{0,12}resolve"
+        r"enotfound|eai again|nxdomain|getaddrinfo|\bdns (?:error|fail|lookup|resol|quer)"
+        r"|no such host|host ?name.{0,12}resolve"
         r"|name resolution|name not resolved"
         r"|(?:not|to) resolve (?:the )?(?:host|<host>)|name or service not known|unknown host|解析域名|名前解決"
     ),
@@ -107,7 +117,8 @@ _WORDS = {
         r"|connexion|verbindung|connessione|соединени|подключ|连接|接続|연결"
     ),
     Taxonomy.UNAVAILABLE: (
-        r"(?:service|server|temporarily|currently) (?:is )?unavailable|overloaded|bad gateway|maintenance"
+        r"(?:service|server|temporarily|currently) (?:is )?unavailable|overloaded|bad gateway"
+        r"|(?:under|for|scheduled) maintenance|maintenance (?:window|mode)"
         r"|\bis down\b|outage"
         r"|no healthy upstream|servi\w+ .{0,20}(?:no |non |in)disponi|mantenimiento|manutenção|wartung"
         r"|сервис.{0,20}недоступ|服务.{0,4}不可用|维护|メンテナンス|점검"
@@ -150,14 +161,14 @@ _WORDS = {
         r"|gesperrt|bloccat|заблокир|приостановл|冻结|锁定|凍結|ロックされ|잠겨"
     ),
     Taxonomy.MISSING_ARGUMENT: (
-        r"(?:field|is|are) required|required (?:field|prop|param|arg|positional|keyword)|missing required"
-        r"|mandatory|missing (?:field|param|arg)|\bis missing|(?:not|n't) be (?:empty|blank)|obligat[oó]"
+        r"(?:field|is|are) required|missing required"
+        r"|mandatory|\bis missing|(?:not|n't) be (?:empty|blank)|obligat[oó]"
         r"|obrigatóri|obbligatori|pflichtfeld"
         r"|erforderlich|обязательн|必填|不能为空|必須|필수"
     ),
     Taxonomy.BUG: (
         r"none type|null pointer|nil pointer|of (?:null|undefined)|is not (?:a function|defined|callable)|by zero"
-        r"|out of (?:range|bounds)|\b(?:key|attribute|name|index|reference|recursion) error"
+        r"|out of (?:range|bounds)|\b(?:index|reference|recursion) error"
     ),
     Taxonomy.NOT_FOUND: f"enoent|{_ABSENT}",
     Taxonomy.INVALID_INPUT: (
@@ -182,7 +193,7 @@ _STATUSES = {
 
 
 _COMPILED = [
-    *((re.compile(pattern), kind) for kind, pattern in _WORDS.items()),
+    *((re.compile(pattern), kind) for kind, pattern in (*_ABOUT_A_NAME.items(), *_WORDS.items())),
     *((re.compile(rf"\b(?:{codes})\b"), kind) for codes, kind in _STATUSES.items()),
 ]
 _WORD_BREAK = re.compile("_|(?<=[a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")

@@ -9,7 +9,7 @@ _TELLING_KEY = (
     r"(?i:\w*(?:message|msg|mensa[gj]em?|detail|error|erro|code|reason|description|status|state|exception)s?"
     r"|type|kind|result|outcome|title|ename|evalue|errno|stderr|body|text|cause|param|field)"
 )
-_JSON_FIELD = rf"""["']\w+["']\s*:\s*\[?\s*(?:{_STRING}|[1-5][0-9]{{2}}\b)"""
+_JSON_FIELD = rf"""["']\w+["']\s*:\s*\[?\s*(?:{_STRING}|-?[0-9]{{1,6}}\b)"""
 _TELLING_FIELD = rf"""^["']{_TELLING_KEY}["']|:[\s\[]*["'](?:[^\n]* \p{{Ll}}|[A-Z]+_[A-Z_]+["']$)"""
 _REQUEST_FIELD = (
     r"""(?i)^["']\w*(?:query|input|command|prompt|content|input_?value|args|str|stdout|hint|trace\w*)["']"""
@@ -18,7 +18,10 @@ _REQUEST_FIELD = (
 _WRAPPING = (
     # A Python traceback ends with its error. Other languages put their frames after it.
     (r'(?s)^.*File "[^\n]*", line [0-9]+[^\n]*(?:\n[ \t][^\n]*)*\n([^ \t\n])', "$1"),
-    (r"(?s)\n\s*(?:at \S|LINE [0-9]+:|HINT:|DETAIL:|CONTEXT:|\[SQL:|goroutine [0-9]|For (?:further|more) info).*", ""),
+    (r"(?m)^[ \t]+(?:at \S[^\n]*(?:\)|:[0-9]+)|\.\.\. [0-9]+ (?:more|common[^\n]*))[ \t\r]*$", ""),
+    (r"(?s)\n\s*(?:LINE [0-9]+:|HINT:|DETAIL:|CONTEXT:|\[SQL:|goroutine [0-9]|For (?:further|more) info).*", ""),
+    (r"<[\w.]+ object at 0x[0-9a-f]+>[:,]? ?", ""),
+    (r"Command '(?:\[')?([\w./-]+)[^\n]*' (returned|timed out|died)", "Command $1 $2"),
     (r"<RequestId>[^<]*|</?[A-Za-z][A-Za-z0-9]*>|<\?xml[^>]*>|<!(?i:doctype)[^>]*>", " "),
     (r"\x1b\[[0-9;]*m|[\x01\x02]", ""),
     (r"\b(?:[a-z_][a-z0-9_]*\.)+(_?[A-Z]\w+(?:[:(]|$))", "$1"),
@@ -34,18 +37,26 @@ _PHRASE = (
     "(?i:client error|server error|bad [rg]|unauthori|payment req|forbidden|not impl|method not|request (?:ti|en)"
     "|conflict|gone|precondition|payload|unsupported|unprocess|too many req|internal|service un|gateway)|Not Found"
 )
-_NOT_A_UNIT = r"(?:[\s,.;]*$|[^\s\w.,]|[.,]\s|\s+(?:[^a-z0-9\s]|for\b|from\b|on\b|when\b|while\b))"
-_STATUS = "[45](?:0[0-9]|1[0-5]|2[2-9])"
+_NOT_A_UNIT = r"(?:[\s,.;]*$|[^\s\w.,-]|[.,]\s|\s+(?:[^a-z0-9\s]|(?:for|from|on|when|while|calling|and|but)\b))"
+_STATUS = "(?:[45](?:0[0-9]|1[0-5]|2[2-9])|431|451)"
+_BEFORE_A_STATUS = r"status(?: of)?|\w*error|returned|response|answered|with|got|received|[a-z]+>|->"
 _CODES = "|".join(
     [
-        rf"\b(?i:http(?:/[0-9.]+)?|status|\w*error|returned|responded(?: with)?|response)"
-        rf"[\s:='(-]*{_STATUS}{_NOT_A_UNIT}",
-        rf"{_EDGE}{_STATUS}[\s:-]+(?:{_PHRASE})",
+        rf"\b(?i:http(?:/[0-9.]+)?|status)[\s:='(_-]*{_STATUS}\b",
+        rf"\b(?i:{_BEFORE_A_STATUS})[\s:='(-]*(?:an? )?{_STATUS}{_NOT_A_UNIT}",
+        rf"{_EDGE}{_STATUS}[\s:-]+(?:{_PHRASE}|status|error|response)",
         rf"^\s*{_STATUS}{_NOT_A_UNIT}|[(（\[]{_STATUS}[)）\]]",
-        r"\b(?i:(?:status|error|err|exit|return|decline|reason|response)[ _]?code|errno|sqlstate|exit(?: status)?)"
-        r"[\s:='(-]*[A-Z]*-?[0-9][0-9A-Z]{0,5}\b",
-        r"(?:^\s*|\b(?i:error) )(?:ORA-|E|ERR[_-]?|TS)[0-9]{3,5}\b",
+        r"(?i:code|\berrno|sqlstate|\bexit(?: status)?)[\s:='(-]*[A-Z]*-?[0-9][0-9A-Z]{0,5}\b",
+        r"(?:^\s*|\b(?i:error) )(?:ORA-|E|ERR[_-]?|TS|-)[0-9]{3,5}\b",
+        r"\b[A-Z][A-Za-z]*[0-9](?:[A-Z][a-z]{2,}){2,}\b",
     ]
+)
+_USERS_CODE = (
+    r"(?i)\b((?:post|postal|zip|promo|promotion|coupon|discount|verification|area|product) ?code[\s:=]+)\w*[0-9]\w*"
+)
+_ALARM = (
+    r"(?i:not?|invalid|failed|too|denied|expired|refused|declined|insufficient|error|exceeded|limit|timed|unavailable"
+    r"|missing|unknown|unauthorized|forbidden|already|cannot)"
 )
 _TERMS = r"\b(?i:utf-?(?:8|16)|sha-?(?:1|256)|x509|ipv[46]|oauth2|iso[ -]?8601|base64|s3|2fa|3ds?|u?int(?:32|64))\b"
 _NUMBER = rf"[$€£¥#]?{_EDGE}[0-9]+(?:[.,:][0-9]+)*(?:ms|s|m|h|d|[kKMG]i?B)?{_EDGE}"
@@ -53,10 +64,16 @@ _QUOTED = r"""(?-u:\B)(?:'[^'\n]*'|"[^"\n]*"|`[^`\n]*[`'])(?-u:\B)"""
 _TELLING_QUOTES = "|".join(
     [
         # A name from the code tells one bug from another.
-        r"""(?i:KeyError:|attribute|reading|property|argument:?|parameter:?|field:?) ['"`][A-Za-z_][A-Za-z_.]*['"`]""",
+        r"""(?i:KeyError:|attribute|reading|property|module named|(?:argument|parameter|field):?)"""
+        r""" ['"`][A-Za-z_][\w.]*['"`]""",
         # An error within an error.
-        r"""(?:^\s*|(?:Error|Exception)(?:\(|: )|(?i:message|error|reason|detail|said|failed)[:=] ?|[0-9], )b?"""
+        r"""(?:^\s*|(?:Error|Exception)(?:\(|: )|(?i:message|error|reason|detail|said|failed)[:=]? ?|[0-9], )b?"""
         r"""(?:'[\w\[][^'\n]*'|"[\w\[][^"\n]*")""",
+        r"""(?i:code|declined|failed|with):? ['"`][a-z]+_[a-z_]+['"`]""",
+        *(
+            rf"{opening}(?:[^{closing}\n]*[ _])?{_ALARM}(?:[ _][^{closing}\n]*)?{closing}"
+            for opening, closing in ((r"\B'", "'"), (r'\B"', '"'), (r"\B`", "`"), ("“", "”"))
+        ),
         rf"'{_STATUS} [A-Z][^'\n]*'",
     ]
 )
@@ -70,8 +87,10 @@ def _mask(placeholder: str, variable: str, unless: str) -> tuple[tuple[str, str]
 _MASKS = (
     (r"""[a-z][a-z0-9+]{1,12}://[^\s'"<>)]*[^\s'"<>).,:;]""", "<url>"),
     (r"<?[A-Za-z0-9._+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+>?", "<email>"),
-    *_mask("<text>", _QUOTED, unless=_TELLING_QUOTES),
-    (r"“[^”]*”|„[^“]*“|‘[^’]*’|«[^»]*»|»[^«]*«|「[^」]*」|『[^』]*』", "<text>"),
+    (r"""\B['"](?:[~.]*/|[A-Za-z]:\\)[^'"\n]*['"]""", "<path>"),
+    (_USERS_CODE, "$1<id>"),
+    (r"„[^“]*“|‘[^’]*’|«[^»]*»|»[^«]*«|「[^」]*」|『[^』]*』", "<text>"),
+    *_mask("<text>", f"{_QUOTED}|“[^”]*”", unless=_TELLING_QUOTES),
     (
         r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9:.]*[0-9](?:Z|[+-][0-9:]*[0-9])?)?"
         rf"|\b[0-9]{{1,2}}[./][0-9]{{1,2}}[./][0-9]{{4}}\b|\b{_MONTH} [0-9]{{1,2}}(?:st|nd|rd|th)?(?:,? [0-9]{{4}})?\b",
@@ -107,24 +126,30 @@ def templates(error_types: pl.Series, messages: pl.Series) -> pl.Series:
     kind = _replaced(error_types.fill_null(""), _TYPE_WRAPPING)
     repeated = pl.select(pl.lit(said).str.contains(pl.lit(kind), literal=True)).to_series()
     typed = said.zip_with(repeated, kind + ": " + said.str.strip_chars())
-    return _replaced(typed, _MASKS).str.strip_chars(" .。:").str.head(TEMPLATE_LIMIT)
+    masked = _replaced(typed, _MASKS).str.strip_chars(" .。:")
+    # Errors that wrap others have their cause at the end.
+    ends = masked.str.head(TEMPLATE_LIMIT // 2) + "…" + masked.str.tail(TEMPLATE_LIMIT // 2 - 1)
+    return ends.zip_with(masked.str.len_chars() > TEMPLATE_LIMIT, masked)
 
 
 def step_templates(names: pl.Expr) -> pl.Expr:
     """Short numbers stay, as a model's name has them."""
     ids = r"\b[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}\b|\b[0-9a-f]{12,}\b"
     masked = names.str.replace(r"\?.*", "").str.replace_all(ids, "<id>")
-    return masked.str.replace_all(r"([/ #_])[A-Z-]*[0-9]+(/|$| )", "$1<id>$2").str.head(TEMPLATE_LIMIT)
+    return masked.str.replace_all(r"(?:([/#])[A-Z-]*[0-9]+|([ _])[A-Z-]*[0-9]{3,})(/|$| )", "$1$2<id>$3").str.head(
+        TEMPLATE_LIMIT
+    )
 
 
 def _without_json(text: pl.Series) -> pl.Series:
     """Puts the fields that tell of the error in place of a body. That may be cut short, or a Python dict."""
     value = pl.element().str.replace(r"""^["']\w+["']\s*:\s*\[?\s*""", "")
+    value = value.str.replace("^(-?[0-9]+)$", "code $1")
     value = value.str.replace(r"""(?s)^["'](.*)["']$""", "$1").str.replace_all(r"""\\(["'])""", "$1")
     tells = pl.element().str.contains(_TELLING_FIELD) & ~pl.element().str.contains(_REQUEST_FIELD)
     fields = text.str.extract_all(_JSON_FIELD).list.filter(tells)
     told = fields.list.eval(value).list.unique(maintain_order=True).list.join(": ")
-    before = text.str.replace(r"(?s)(?:b?['\"])?[\[{].*", "")
+    before = text.str.replace(r"""(?s)(?:b?['"])?(?:\[\s*)?\{\s*["'].*""", "")
     return (before + told).zip_with(told != "", text)
 
 

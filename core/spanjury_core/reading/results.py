@@ -1,6 +1,8 @@
 """Finds the error that a tool reports in its result. A result that may as well be data reports none."""
 
 import re
+from ast import literal_eval
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -10,6 +12,7 @@ from spanjury_core.reading.errors import shortened
 
 _ENDS = 500
 _DEEPEST = 8
+_PRINTED_LIMIT = 5_000
 
 _DOING = (
     "executing|running|calling|invoking|fetching|retrieving|getting|reading|writing|creating|updating|deleting"
@@ -25,16 +28,15 @@ _OPENING = "|".join(
     ]
 )
 _BEGINS_AS_ERROR = re.compile(_OPENING)
-_PRINTED_DICT = re.compile(r"""\{'error': (['"])(.+?)\1[,}]""")
 
 # Every result that reports an error shows one of these near one of its ends, also if its JSON is in a string.
-_KEY_END, _QUOTE = r"""\\*["']\s*:(?:\s|\\+n)*""", r'\\*"'
+_KEY_END, _QUOTE = r"""\\*["']\s*:(?:\s|\\+n)*""", r"""\\*["']"""
 _SIGNS = "|".join(
     [
         rf'(?:^|")(?:\s|\\+n)*(?:{_OPENING})',
-        rf"""["'](?:errors?|is_error|isError){_KEY_END}(?:[t1-9{{'-]|\[\s*[^\]\s]|{_QUOTE}[^"\\])""",
-        rf'"(?:success|ok){_KEY_END}false',
-        rf'"(?:status|status_code|statusCode|type){_KEY_END}(?:{_QUOTE})?(?:(?i:error|fail)|[45][0-9][0-9])',
+        rf"""["'](?:errors?|is_error|isError){_KEY_END}(?:[tT1-9{{'-]|\[\s*[^\]\s]|{_QUOTE}[^"'\\])""",
+        rf"""["'](?:success|ok){_KEY_END}[fF]alse""",
+        rf"""["'](?:status|status_code|statusCode|type){_KEY_END}(?:{_QUOTE})?(?:(?i:error|fail)|[45][0-9][0-9])""",
     ]
 )
 
@@ -83,8 +85,15 @@ def _in_text(text: str, depth: int) -> str | None:
     try:
         return _reported(orjson.loads(text), depth + 1)
     except orjson.JSONDecodeError:
-        printed = _PRINTED_DICT.match(text)
-        return printed[2] if printed and _is_error(printed[2]) else None
+        return _reported(_printed_dict(text), depth + 1)
+
+
+def _printed_dict(text: str) -> Any:
+    """Python's parser is slow, so it sees only short texts."""
+    if text.startswith("{'") and len(text) <= _PRINTED_LIMIT:
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return literal_eval(text)
+    return None
 
 
 def _unwrapped(result: Any) -> tuple[Any, bool]:
@@ -163,6 +172,8 @@ def _told(error: Any) -> str | None:
     match error:
         case str():
             return error.strip()
+        case {"code": str() | int() as code, "message": str() as text}:
+            return f"{code}: {text}"
         case {"message": str() as text} | {"text": str() as text} if text:
             return text
         case [str() | dict() as first, *_]:

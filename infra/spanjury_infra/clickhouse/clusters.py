@@ -149,18 +149,19 @@ async def histogram(db: Database, chosen: Selection, step_ns: int) -> pl.DataFra
 
 
 async def sightings(db: Database, chosen: Selection) -> pl.DataFrame:
-    """A row for each cluster, environment and release, with its latest trace."""
-    query = """SELECT root_id, env, release, count() AS count, min(at) AS first_at, max(at) AS last_at,
+    """A row for each cluster, environment and release, with its latest trace. None began after it was received."""
+    query = """SELECT root_id, env, release, count() AS count, min(least(at, seen)) AS first_at,
+            max(least(at, seen)) AS last_at,
             argMax(trace_id, (at, trace_id)) AS last_trace_id, argMax(cause, (at, trace_id)) AS last_cause
         FROM ({}) GROUP BY root_id, env, release"""
-    found = await db.select(sql(query, chosen.memberships("at, env, release, cause")))
+    found = await db.select(sql(query, chosen.memberships("at, seen, env, release, cause")))
     return found.cast({"first_at": TIME, "last_at": TIME})
 
 
-async def deployments(db: Database, chosen: Selection) -> dict[str, datetime]:
-    """When each release had its first trace. An old version of a row tells that as well, so there is no FINAL."""
-    query = "SELECT release, min(at) FROM traces WHERE {} AND release IS NOT NULL GROUP BY release"
-    return dict((await db.select(sql(query, chosen.of_traces()))).iter_rows())
+async def deployments(db: Database, chosen: Selection) -> dict[str, tuple[datetime, datetime]]:
+    """Each release's first and last trace. An old version of a row tells that as well, so there is no FINAL."""
+    query = "SELECT release, min(at), max(at) FROM traces WHERE {} AND release IS NOT NULL GROUP BY release"
+    return {release: (first, last) for release, first, last in (await db.select(sql(query, chosen.of_traces()))).rows()}
 
 
 async def similar(db: Database, chosen: Selection, cluster_id: str) -> pl.DataFrame:

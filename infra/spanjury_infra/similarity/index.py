@@ -1,5 +1,6 @@
 """Texts in Qdrant, by their embeddings."""
 
+from hashlib import shake_128
 from uuid import UUID
 
 import numpy as np
@@ -26,52 +27,48 @@ _UNRELATED = (
 
 
 class Index:
-    def __init__(self, setup: Setup, qdrant: QdrantClient | None = None) -> None:
+    def __init__(self, setup: Setup) -> None:
         self._model: Model = Endpoint(setup.url, setup.model, setup.key) if setup.url else OnnxModel(setup.model)
         probes = self._embed(list(_UNRELATED))
-        self._size = probes.shape[1]
         self._floor = float((probes @ probes.T)[np.triu_indices(len(probes), 1)].mean())
-        self._embedded = setup.qdrant is None
-        self._qdrant = qdrant or _connect(setup)
-        self._name = f"{setup.collection}-{xxh3_64_hexdigest(setup.model.encode())}"
+        self._qdrant = _connect(setup)
+        self._collection = f"{setup.collection}-{xxh3_64_hexdigest(setup.model.encode())}"
 
     def add(self, question: Question) -> Neighbours:
         """Store the texts, and then find their neighbours, among each other too."""
         scope = xxh3_64_hexdigest(question.scope.encode())
-        collection, within = self._place(scope)
-        vectors = self._embed(list(question.texts.values())).tolist()
+        vectors = _turned(self._embed(list(question.texts.values())), scope)
+        if not self._qdrant.collection_exists(self._collection):
+            layout = models.VectorParams(size=vectors.shape[1], distance=models.Distance.DOT)
+            self._qdrant.create_collection(self._collection, layout)
         ids: list[models.ExtendedPointId] = [str(UUID(scope + each)) for each in question.texts]
-        self._qdrant.upsert(collection, models.Batch(ids=ids, vectors=vectors, payloads=[{"scope": scope}] * len(ids)))
+        self._qdrant.upsert(self._collection, models.Batch(ids=ids, vectors=vectors.tolist()))
         least = self._floor + _LEAST_SIMILARITY * (1 - self._floor)
         searches = [
-            models.QueryRequest(query=vector, filter=within, limit=_NEIGHBOURS, score_threshold=least)
-            for vector in vectors
+            models.QueryRequest(query=each, limit=_NEIGHBOURS, score_threshold=least) for each in vectors.tolist()
         ]
+        answers = self._qdrant.query_batch_points(self._collection, searches)
         return {
             text: [
-                (other, (point.score - self._floor) / (1 - self._floor))
-                for point in found.points
-                if (other := str(point.id).replace("-", "")[16:]) != text
+                (name[16:], (point.score - self._floor) / (1 - self._floor))
+                for point in answer.points
+                if (name := str(point.id).replace("-", "")).startswith(scope) and name[16:] != text
             ]
-            for text, found in zip(question.texts, self._qdrant.query_batch_points(collection, searches), strict=True)
+            for text, answer in zip(question.texts, answers, strict=True)
         }
 
     def _embed(self, texts: list[str]) -> Vectors:
         vectors = self._model.embed(texts)
         return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), np.float32)
 
-    def _place(self, scope: str) -> tuple[str, models.Filter | None]:
-        """A server is slow with many collections. Embedded Qdrant is slow with filters, which it runs in Python."""
-        collection = f"{self._name}-{scope}" if self._embedded else self._name
-        if not self._qdrant.collection_exists(collection):
-            self._qdrant.create_collection(
-                collection, models.VectorParams(size=self._size, distance=models.Distance.DOT)
-            )
-            if not self._embedded:
-                tenant = models.KeywordIndexParams(type=models.KeywordIndexType.KEYWORD, is_tenant=True)
-                self._qdrant.create_payload_index(collection, "scope", tenant)
-        same_scope = models.FieldCondition(key="scope", match=models.MatchValue(value=scope))
-        return collection, None if self._embedded else models.Filter(must=[same_scope])
+
+def _turned(vectors: Vectors, scope: str) -> Vectors:
+    """Flips the axes that the scope picks. Likeness within a scope stays, and across scopes it vanishes.
+
+    So one collection serves all scopes with no filter, which embedded Qdrant would run in Python on every point.
+    """
+    picks = np.frombuffer(shake_128(scope.encode()).digest(vectors.shape[1]), np.uint8)
+    return np.where(picks % 2, vectors, -vectors)
 
 
 def _connect(setup: Setup) -> QdrantClient:

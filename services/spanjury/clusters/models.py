@@ -130,4 +130,4 @@ class SplitRequest(_Body):
 
 
 class AnalyzeRequest(_Body):
-    agent: str | None = Field(None, description="All agents, if none is named.")
+    agent: str | None = Field(None, max_length=1000, description="All agents, if none is named.")

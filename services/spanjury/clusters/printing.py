@@ -22,7 +22,7 @@ def print_clusters(page: Json) -> None:
     for cluster in page["items"]:
         _heading(console, cluster)
     if not page["items"]:
-        console.print("There are no clusters.")
+        console.print("No cluster matches.")
     if page["next_cursor"]:
         console.print("There are more. Raise --limit, or narrow the list.", style="dim")
 
@@ -57,6 +57,8 @@ def print_cluster(cluster: Json, changes: Json) -> None:
 
 def print_members(page: Json) -> None:
     console = _console()
+    if not page["items"]:
+        console.print("No trace matches.")
     for trace in page["items"]:
         where = f"{_time(trace['started_at'])}  {trace['trace_id']}  {trace['env']}  {trace['release'] or '-'}"
         console.print(Text(inert(f"{where}  {(trace['user_text'] or '')[:60]}")), soft_wrap=True)

@@ -12,7 +12,7 @@ import polars as pl
 
 from spanjury_core.cloudevents import EVENT_HEADERS
 from spanjury_core.clustering.book import Book, Cluster
-from spanjury_core.clustering.releases import is_draining
+from spanjury_core.clustering.releases import Resolution
 from spanjury_core.clustering.signatures import title_of
 from spanjury_core.clustering.trends import LEAST_SPIKE, SPIKE_PERIODS, Rates, is_spiking
 from spanjury_infra.clickhouse import clusters
@@ -111,8 +111,9 @@ async def _regression(context: Context, book: Book, cluster: Cluster, seen: list
     )
     earlier = [each for each in seen if each["env"] == Env.PROD and each["first_at"] <= cluster.changed_at]
     broken = {each["release"] for each in earlier} - {None}
+    resolution = Resolution(cluster.changed_at, cluster.fixed_in, broken, deployed)
     for sighting in recurred:
-        if not is_draining(sighting["release"], deployed=deployed, broken=broken, fixed_in=cluster.fixed_in):
+        if not resolution.excuses(sighting["release"], sighting["last_at"]):
             return _News(ClusterNews.REGRESSED, cluster, sighting, _stamp(cluster.changed_at))
     return None
 

@@ -5,9 +5,11 @@ until they are stored. A signature whose embedding is late has a cluster of its 
 """
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Sequence
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from itertools import takewhile
 from typing import NamedTuple
 
 import polars as pl
@@ -32,6 +34,7 @@ from spanjury_streams.stage import Context, Stage
 _COMMAND: TypeAdapter[ClusterCommand] = TypeAdapter(ClusterCommand)
 
 _EMBEDDING_PATIENCE_S = 0.7
+_NEWS_PATIENCE_S = 0.2
 _SPIKE_LOOK_NS = 5 * 10**9
 
 
@@ -56,6 +59,7 @@ class Cluster(Stage[Failures]):
         self._busy: dict[Book, set[str]] = defaultdict(set)
         """The clusters that have had live failures in production since the last look for spikes."""
         self._next_look_ns = 0
+        self._untold: deque[Book] = deque()
 
     async def recover(self, partitions: frozenset[int]) -> None:
         self._shelf = await Shelf.load(self.db, in_partitions("agent", partitions, self.log.partitions(self.topic)))
@@ -72,7 +76,9 @@ class Cluster(Stage[Failures]):
         return min(8 * spent_s, 0.5)
 
     def idle_s(self) -> float:
-        return 0.01 if self._matching.under_way else 1.0
+        if self._matching.under_way or self._untold or (self._busy and not self._next_look_ns):
+            return 0.01
+        return 1.0
 
     def read(self, records: Sequence[Record]) -> Failures:
         frames = [each for each in records if not is_command(each)]
@@ -112,27 +118,34 @@ class Cluster(Stage[Failures]):
 
     async def tick(self, now_ns: int) -> None:
         now = self.context.now()
-        await self._matching.advance(now, _EMBEDDING_PATIENCE_S)
+        await self._matching.advance(now, 0 if self._untold else _EMBEDDING_PATIENCE_S)
         await self._tell(now)
-        if self._busy and self.context.now_ns() >= self._next_look_ns:
-            for book, cluster_ids in self._busy.items():
-                await tell_of_spikes(self.context, book, set(map(book.root, cluster_ids)), now)
+        if self.context.now_ns() >= self._next_look_ns:
+            for book in _for_a_while(list(self._busy)):
+                await tell_of_spikes(self.context, book, set(map(book.root, self._busy[book])), now)
+                del self._busy[book]
+                self._next_look_ns = 0 if self._busy else self.context.now_ns() + _SPIKE_LOOK_NS
             await self._shelf.save(self.db, self.context.now_ns())
-            self._busy.clear()
-            self._next_look_ns = self.context.now_ns() + _SPIKE_LOOK_NS
 
     async def _tell(self, now: datetime) -> None:
         """News is found from the tables, so those are written first."""
         await self._shelf.save(self.db, self.context.now_ns())
-        for book in self._shelf:
-            if book.stirred:
-                stirred = set(map(book.root, book.stirred))
-                unsettled = self._matching.unsettled(book)
-                waiting = {each for each in stirred if each.cluster_id in unsettled and not each.announced_envs}
-                await tell_of_changes(self.context, book, stirred - waiting, now)
-                book.stirred = {each.cluster_id for each in waiting}
+        self._untold = self._untold or deque(book for book in self._shelf if book.stirred)
+        for book in _for_a_while(list(self._untold)):
+            stirred = set(map(book.root, book.stirred))
+            unsettled = self._matching.unsettled(book)
+            waiting = {each for each in stirred if each.cluster_id in unsettled and not each.announced_envs}
+            await tell_of_changes(self.context, book, stirred - waiting, now)
+            book.stirred = {each.cluster_id for each in waiting}
+            self._untold.popleft()
         await self._shelf.save(self.db, self.context.now_ns())
         metrics.SIGNATURES_WAITING.set(self._matching.length)
 
     def halve(self, record: Record) -> list[Record]:
         return [record] if is_command(record) else halve_frame(record, "trace_id")
+
+
+def _for_a_while(books: list[Book]) -> Iterator[Book]:
+    """Each book costs a few queries, and thousands of them must not keep new failures waiting."""
+    deadline = time.monotonic() + _NEWS_PATIENCE_S
+    return takewhile(lambda _: time.monotonic() < deadline, books)

@@ -5,10 +5,10 @@ import polars as pl
 import pytest
 
 from spanjury_core.clustering.changes import TRAITS, what_changed
-from spanjury_core.clustering.releases import is_draining
+from spanjury_core.clustering.releases import Resolution
 from spanjury_core.clustering.trends import SPIKE_PERIODS, TREND_PERIODS, Rates, is_spiking, severity_of, trend_of
 
-DAY = timedelta(days=1)
+NOW, DAY = datetime(2027, 1, 1, tzinfo=UTC), timedelta(days=1)
 
 
 @pytest.mark.parametrize(
@@ -25,13 +25,23 @@ DAY = timedelta(days=1)
         ("1.0", "1.0", "1.0", "1.1", True),
         ("v1.1", "v1.1", "", "1.1", False),
         ("f00", "f00", "f00", "a11", True),
+        ("b22", "f00 b22", "f00", "v1.5", False),
+        ("1234567", "9876543 1234567", "9876543", None, False),
         ("b22", "f00 a11 b22", "f00", "a11", False),
     ],
 )
 def test_a_release_drains_if_it_is_older_than_the_fix(release, deployed, broken, fixed_in, draining):
-    times = {name: datetime(2027, 1, day, tzinfo=UTC) for day, name in enumerate(deployed.split(), 1)}
+    began = {name: NOW + timedelta(minutes=minute) for minute, name in enumerate(deployed.split())}
+    times = {name: (first, NOW + DAY) for name, first in began.items()}
+    resolution = Resolution(NOW + timedelta(seconds=30), fixed_in, broken.split(), times)
 
-    assert is_draining(release, deployed=times, broken=broken.split(), fixed_in=fixed_in) == draining
+    assert resolution.excuses(release, NOW + DAY) == draining
+
+
+def test_a_newer_release_that_was_rolled_back_excuses_nothing():
+    resolution = Resolution(NOW, None, ["1.4"], {"1.4": (NOW - DAY, NOW + DAY), "2.0": (NOW, NOW)})
+
+    assert not resolution.excuses("1.4", NOW + DAY)
 
 
 @pytest.mark.parametrize(

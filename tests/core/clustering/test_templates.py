@@ -28,6 +28,7 @@ def template(message, error_type=None):
         ("mail to kim@example.com bounced at 10.0.0.1:25", "mail to <email> bounced at <host>"),
         ("job 0b9c1a52-7f3e-4c55-9d2a-1c2b3d4e5f60 took 1500ms", "job <id> took <n>"),
         ("can't find 'blue shoes' or “red hat”, it's gone", "can't find <text> or <text>, it's gone"),
+        ("postal code 60614 is off by 404 km", "postal code <id> is off by <n> km"),
         ("ids 1, 2, 3, 4 are unknown", "ids <n> are unknown"),
         ("注文12345は「赤い靴」です", "注文<n>は<text>です"),
         ("\x1b[31mbad\x1b[0m\n\tthing", "bad thing"),
@@ -53,6 +54,37 @@ def test_variable_parts_and_wrapping_are_masked(message, expected):
         ("Client error '404 Not Found' for url 'x'", "Client error '403 Forbidden' for url 'x'"),
         ('{"status": 404}', '{"status": 403}'),
         ("404", "403"),
+        *(
+            (wording.format(404), wording.format(403))
+            for wording in (
+                "Request to https://example.com/a failed with {}",
+                "Server responded with a status of {}",
+                "Received {} from upstream",
+                "API returned {} status",
+                "HTTP {} calling billing",
+                "Unexpected code {}",
+                "failed: HTTP_{}",
+                "GET https://example.com/a {}",
+            )
+        ),
+        ("rpc error: code = 5", "rpc error: code = 14"),
+        ("MCP error -32602", "MCP error -32601"),
+        ('{"code": 40001}', '{"code": 50013}'),
+        *(
+            (wording.format(one), wording.format(other))
+            for wording, one, other in (
+                ("NewConnectionError('<urllib3.HTTPConnection object at 0x7f>: {}')", "no such name", "it refused"),
+                ("Your card was declined: '{}'", "lost_card", "stolen_card"),
+                ("The call failed (`{}`)", "channel_not_found", "invalid_auth"),
+                ("Upstream says “{}”", "Too many requests", "Invalid API key"),
+                ('Failed [attempt 3]: {} {{"status": "error"}}', "connection refused", "invalid API key"),
+                ("failed\n\tat a.B.c(B.java:1)\nCaused by: {}\n\t... 3 more", "Timeout", "AccessDenied"),
+                ("Validation failed:\n at {}", "least one recipient", "most ten files"),
+                ("{}", "S3UploadForbidden", "S3BucketMissing"),
+                ("Command '{}' returned non-zero exit status 1", "git push", "pytest -q"),
+                ("wrapped: " * 50 + "{}", "refused", "denied"),
+            )
+        ),
         ("exit code 1", "exit code 137"),
         ("ORA-00942", "ORA-01017"),
         ("KeyError: 'price'", "KeyError: 'city'"),

@@ -6,6 +6,7 @@ CREATE TABLE IF NOT EXISTS members (
     at DateTime64(9, 'UTC'),
     trace_id String,
     sequence Int64,
+    seen DateTime64(9, 'UTC'),
     cause LowCardinality(String),
     agent LowCardinality(String),
     env LowCardinality(String),
