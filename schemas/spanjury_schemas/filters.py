@@ -35,6 +35,11 @@ class Filter(Window):
     user: str | None = None
     model: str | None = None
     tool: str | None = None
+    release: str | None = None
+    agent_version: str | None = None
+    device: str | None = None
+    failed: str | None = Field(None, description="An evaluator that failed the trace, if only as advice.")
+    q: str | None = Field(None, max_length=1000, description="Text in the question or answer, or a trace id.")
     metadata: list[Pair] = Field([], max_length=20, description="`key=value`. May be repeated.")
 
 

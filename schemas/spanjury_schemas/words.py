@@ -59,6 +59,7 @@ class ScoreStatus(StrEnum):
 
     OK = "ok"
     SKIPPED = "skipped"
+    JUDGE_ERROR = "judge_error"
 
 
 class SubjectType(StrEnum):

@@ -1,19 +1,22 @@
 """The HTTP application of a process, with the routes of its roles."""
 
 import logging
+from http import HTTPStatus
 from importlib.metadata import version
 
-from fastapi import APIRouter, FastAPI, Request
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
 from spanjury.access.api import router as access
+from spanjury.agents.api import router as agents
 from spanjury.clusters.api import router as clusters
 from spanjury.conversations.api import router as conversations
-from spanjury.errors import Conflict, Refusal, explain
+from spanjury.errors import Conflict, Refusal, explain, problems_in
 from spanjury.evaluators.api import router as evaluators
 from spanjury.gateway.http import router as gateway
 from spanjury.jobs.api import router as jobs
+from spanjury.pages import router as pages
 from spanjury.pipeline.api import probes
 from spanjury.pipeline.api import router as pipeline
 from spanjury.project_settings.api import router as project_settings
@@ -21,7 +24,9 @@ from spanjury.runtime import Roles, Runtime
 from spanjury.stats.api import router as stats
 from spanjury.traces.api import router as traces
 from spanjury.transfer.api import router as transfer
+from spanjury.users.api import router as users
 from spanjury.verdicts.api import router as verdicts
+from spanjury.web.routes import error_page, mount_static_files
 from spanjury_infra.control import VersionConflict
 from spanjury_infra.errors import Unavailable
 
@@ -53,6 +58,8 @@ def create_app(runtime: Runtime, roles: Roles) -> FastAPI:
             clusters,
             jobs,
             stats,
+            agents,
+            users,
             evaluators,
             verdicts,
             transfer,
@@ -62,6 +69,8 @@ def create_app(runtime: Runtime, roles: Roles) -> FastAPI:
         ):
             api.include_router(router)
         app.include_router(api)
+        app.include_router(pages)
+        mount_static_files(app)
 
     @app.exception_handler(Refusal)
     async def refuse(_: Request, error: Refusal) -> JSONResponse:
@@ -78,7 +87,12 @@ def create_app(runtime: Runtime, roles: Roles) -> FastAPI:
 
     @app.exception_handler(RequestValidationError)
     async def refuse_invalid(_: Request, error: RequestValidationError) -> JSONResponse:
-        problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-        return JSONResponse({"detail": "; ".join(problems).encode(errors="replace").decode()}, 422)
+        return JSONResponse({"detail": problems_in(error.errors())}, 422)
+
+    @app.exception_handler(HTTPStatus.NOT_FOUND)
+    async def refuse_unknown_address(request: Request, _: Exception) -> Response:
+        if roles.api and "text/html" in request.headers.get("Accept", ""):
+            return error_page(request, HTTPStatus.NOT_FOUND, "There is no page at this address.")
+        return JSONResponse({"detail": "Not Found"}, HTTPStatus.NOT_FOUND)
 
     return app

@@ -3,10 +3,8 @@
 from rich.console import Console
 from rich.markup import escape
 
-from spanjury.runtime import Roles
 
-
-def print_banner(url: str, grpc_url: str | None, roles: Roles, made_key: str | None) -> None:
+def print_banner(url: str, grpc_url: str | None, made_key: str | None, link: str | None) -> None:
     lines = [f"[bold]Spanjury is ready[/] at {escape(url)}"]
     if made_key:
         lines += ["", "Your admin key is shown only this once:", f"  export SPANJURY_API_KEY={made_key}"]
@@ -19,6 +17,7 @@ def print_banner(url: str, grpc_url: str | None, roles: Roles, made_key: str | N
             '  export OTEL_EXPORTER_OTLP_HEADERS="Authorization=Bearer%20$SPANJURY_API_KEY"',
             f"An exporter that speaks gRPC takes {escape(grpc_url)} and the protocol grpc.",
         ]
-    if roles.api:
-        lines += ["", "Watch verdicts as they land:", f"  spanjury tail --url {escape(url)}"]
+    if link:
+        lines += ["", "Open the app. For an hour, this link signs you in as an admin:", f"  {escape(link)}"]
+        lines += ["", "Or watch verdicts as they land:", f"  spanjury tail --url {escape(url)}"]
     Console(soft_wrap=True, highlight=False).print("\n".join(lines), end="\n\n")

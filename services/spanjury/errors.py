@@ -1,6 +1,8 @@
 """Refusals that services raise. Each interface says them in its own way."""
 
+from collections.abc import Iterable, Mapping
 from http import HTTPStatus
+from typing import Any
 
 from spanjury_infra.errors import Unavailable
 
@@ -52,3 +54,9 @@ def explain(error: Refusal | Unavailable) -> tuple[HTTPStatus, dict[str, str]]:
     if isinstance(error, Unavailable):
         return HTTPStatus.SERVICE_UNAVAILABLE, {"Retry-After": "2"}
     return error.status, {"WWW-Authenticate": "Bearer"} if isinstance(error, Unauthenticated) else {}
+
+
+def problems_in(errors: Iterable[Mapping[str, Any]]) -> str:
+    """pydantic's errors in one line."""
+    problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in errors)
+    return "; ".join(problems).encode(errors="replace").decode()

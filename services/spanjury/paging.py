@@ -36,9 +36,17 @@ async def newest(db: Database, table: Table, where: Sql, paging: Paging) -> tupl
 
 def page_of(items: Sequence[Item], paging: Paging) -> Page[Item]:
     """A page of a list that is held in memory."""
-    start = max(0, _position(paging.cursor)[0]) if paging.cursor else 0
-    end = start + paging.limit
-    return Page(items=list(items[start:end]), next_cursor=_cursor((end, "")) if end < len(items) else None)
+    return page_at(items[offset_of(paging) :], paging)
+
+
+def offset_of(paging: Paging) -> int:
+    return min(max(0, _position(paging.cursor)[0]), 2**31) if paging.cursor else 0
+
+
+def page_at(items: Sequence[Item], paging: Paging) -> Page[Item]:
+    """A page from the items that begin at its offset. There is a next one if they are more than it holds."""
+    following = _cursor((offset_of(paging) + paging.limit, "")) if len(items) > paging.limit else None
+    return Page(items=list(items[: paging.limit]), next_cursor=following)
 
 
 def _cursor(position: Position) -> str:

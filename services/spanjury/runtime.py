@@ -51,6 +51,8 @@ EVERYTHING = Roles(gateway=True, api=True, stages=frozenset(stage.name for stage
 @dataclass(frozen=True)
 class Runtime:
     public_url: str
+    otlp_url: str | None
+    """Known if this process is a gateway too."""
     log: Log
     control: Control
     progress: Progress
@@ -105,7 +107,8 @@ async def open_runtime(settings: Settings, roles: Roles, data_dir: Path | None) 
         if loading:
             await loading
         intake = Intake(log, control, progress, settings.max_backlog)
-        yield Runtime(settings.public_url, log, control, progress, intake, tables, matcher)
+        otlp_url = settings.public_url if roles.gateway else None
+        yield Runtime(settings.public_url, otlp_url, log, control, progress, intake, tables, matcher)
 
 
 def _claim(stack: AsyncExitStack, data_dir: Path) -> Path:

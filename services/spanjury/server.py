@@ -13,6 +13,7 @@ import uvicorn
 
 from spanjury.access.principal import holder
 from spanjury.access.service import ensure_first_project, recover_admin_key
+from spanjury.access.sign_ins import operators_link
 from spanjury.app import create_app
 from spanjury.banner import print_banner
 from spanjury.gateway.grpc_server import serving_grpc
@@ -70,7 +71,7 @@ async def serve(settings: Settings, launch: Launch) -> None:
             # Last, because a key that is made and not shown is lost.
             made_key = await _admin_key(runtime, settings, launch)
             tune_interpreter()
-            print_banner(url, grpc_url, launch.roles, made_key)
+            print_banner(url, grpc_url, made_key, await operators_link(runtime) if launch.roles.api else None)
             await _Server(config).serve([listener])
 
 

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from spanjury_core.conventions import is_tool_definition
 from spanjury_core.conventions.table import SAMPLING, Fact
 from spanjury_core.otlp.attributes import Attributes, typed
 from spanjury_core.reading import messages
 from spanjury_core.reading.facts import Facts
+from spanjury_core.reading.fingerprint import tool_names_in
 from spanjury_core.reading.sources import Source, sources
 from spanjury_schemas.words import RUN_KINDS, SpanKind
 
@@ -56,6 +58,8 @@ def detailed(stored: pl.DataFrame) -> list[dict[str, Any]]:
 def _detailed(row: dict[str, Any], given: Source | None, gave: Source | None, speaks: bool) -> dict[str, Any]:
     for holder in (row, *row["events"], *row["links"]):
         holder["attributes"] = typed(holder["attributes"], holder["attribute_types"])
+    definitions = (value for key, value in row["attributes"].items() if is_tool_definition(key))
+    row["offered_tools"] = sorted(set(tool_names_in(list(definitions)))) if speaks else []
     row["sampling"] = {name: value for name, value in row["sampling"].items() if value is not None}
     for side, source, role in (("input", given, "user"), ("output", gave, "assistant")):
         text = source.decode() if isinstance(source, bytes) else None

@@ -94,25 +94,27 @@ def _instructions_text(text: str) -> str:
 
 
 def _tool_names(facts: Facts, prompts: dict[int, Prompt], count: int) -> pl.Series:
-    in_prompts = {row: ",".join(sorted(_names(prompt.tools))) for row, prompt in prompts.items() if prompt.tools}
+    in_prompts = {row: ",".join(sorted(tool_names_in(prompt.tools))) for row, prompt in prompts.items() if prompt.tools}
     names = scattered(dict(in_prompts), count)
     definitions = facts.attributes.where(facts.attributes.having(conventions.is_tool_definition))
     if len(definitions.texts):
-        each = _mapped(definitions.texts, lambda text: ",".join(sorted(_names(text))), pl.String)
+        each = _mapped(definitions.texts, lambda text: ",".join(sorted(tool_names_in(text))), pl.String)
         offered = pl.DataFrame({"row": definitions.owners, "names": each}).sort("names").group_by("row").agg("names")
         names = names.scatter(offered["row"], offered["names"].list.join(","))
     return names
 
 
-def _names(definitions: Any, depth: int = 0) -> Iterator[str]:
+def tool_names_in(definitions: Any, depth: int = 0) -> Iterator[str]:
     if depth > 4:
         return
     if isinstance(definitions, str):
         parsed = messages.parse(definitions)
-        yield from [parsed] if isinstance(parsed, str) else _names(parsed, depth + 1)
+        yield from [parsed] if isinstance(parsed, str) else tool_names_in(parsed, depth + 1)
     elif isinstance(definitions, list):
         for each in definitions:
-            yield from _names(each, depth + 1)
+            yield from tool_names_in(each, depth + 1)
     elif isinstance(definitions, dict):
         inner = next((definitions[key] for key in _TOOL_WRAPPERS if key in definitions), None)
-        yield from _names(inner, depth + 1) if inner else [str(definitions.get("name") or definitions.get("type"))]
+        yield from (
+            tool_names_in(inner, depth + 1) if inner else [str(definitions.get("name") or definitions.get("type"))]
+        )

@@ -1,12 +1,13 @@
 """Figures by the minute. A touched minute is counted again from scratch, so a replay cannot count twice."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 import polars as pl
 
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.sql import Sql, sql
-from spanjury_infra.clickhouse.where import conversations_matching, time_of, traces_matching
+from spanjury_infra.clickhouse.where import conversations_matching, scoped, time_of, traces_matching
 from spanjury_schemas.filters import TraceFilter
 from spanjury_schemas.words import Purpose
 
@@ -83,6 +84,11 @@ async def trace_totals(db: Database, project: str, wanted: TraceFilter, by: list
     return await TRACE_MINUTES.totals(db, where, ", ".join(by), rolled_up=_is_rolled_up(wanted))
 
 
+async def latest_minute(db: Database, project: str) -> datetime | None:
+    query = f"SELECT at FROM {TRACE_MINUTES.name}_packed WHERE {{}} ORDER BY project DESC, at DESC LIMIT 1"
+    return next(iter((await db.select(sql(query, scoped(project))))["at"]), None)
+
+
 async def conversation_count(db: Database, project: str, wanted: TraceFilter) -> int:
     if wanted.purpose != Purpose.AGENT:
         return 0
@@ -93,8 +99,11 @@ async def conversation_count(db: Database, project: str, wanted: TraceFilter) ->
 
 def _is_rolled_up(wanted: TraceFilter) -> bool:
     whole_minutes = all(time.timestamp() % 60 == 0 for time in (wanted.since, wanted.until) if time)
-    finer = (wanted.user, wanted.model, wanted.tool, wanted.conversation)
-    return whole_minutes and not wanted.metadata and all(value is None for value in finer)
+    return whole_minutes and wanted.model_dump(exclude_defaults=True).keys() <= {
+        "since",
+        "until",
+        *TRACE_MINUTES.dimensions,
+    }
 
 
 def _minute_ranges(touched: pl.DataFrame) -> list[Sql]:

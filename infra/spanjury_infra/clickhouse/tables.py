@@ -79,6 +79,12 @@ class Table:
                 break
         return found.sort("at", self.subject, descending=True).head(limit)
 
+    async def ranked(self, db: Database, where: Sql, order: str, limit: int, offset: int) -> pl.DataFrame:
+        """A page of the matching rows of a table that is ordered by time, in another order."""
+        query = f"SELECT project, at, {self.subject} FROM {self.name} FINAL WHERE {{}} ORDER BY {order}, {self.subject}"
+        keys = (await db.select(sql(f"{query} LIMIT {{}} OFFSET {{}}", where, limit, offset))).cast({"at": frames.TIME})
+        return keys.select(self.subject).join(await self.read(db, keys), self.subject, maintain_order="left")
+
     def position(self, rows: pl.DataFrame) -> Position:
         """Where the last of these rows stands."""
         return rows["at"].to_physical()[-1], rows[self.subject][-1]
@@ -94,13 +100,15 @@ MEMBERS = Table("members", clusters.MEMBERS, "trace_id")
 SIGNATURES = Table("signatures", clusters.SIGNATURES, "signature")
 CLUSTERS = Table("clusters", clusters.CLUSTERS, "cluster_id")
 JOBS = Table("jobs", jobs.JOBS, "job_id")
+SIGN_INS = Table("sign_ins", frames.SIGN_INS, "digest")
 
 
-async def read_spans(db: Database, keys: pl.DataFrame) -> pl.DataFrame:
+async def read_spans(db: Database, keys: pl.DataFrame, only: Sql | None = None) -> pl.DataFrame:
     """Whole spans. A resource may be large and shared by all of them, so each is fetched and held once."""
     shared = ["resource", "scope"]
     own = pl.Schema({name: kind for name, kind in SPANS.schema.items() if name not in shared})
-    source, number = sql("FROM spans FINAL WHERE {}", keyed_by(keys)), "sipHash64(resource, scope) AS origin"
+    where = keyed_by(keys) & only if only else keyed_by(keys)
+    source, number = sql("FROM spans FINAL WHERE {}", where), "sipHash64(resource, scope) AS origin"
     spans = await db.select(sql(f"SELECT {', '.join(own)}, {number} {{}}", source))
     origins = await db.select(sql(f"SELECT DISTINCT resource, scope, {number} {{}}", source))
     return spans.cast(own).join(origins, "origin").select(SPANS.schema.names())

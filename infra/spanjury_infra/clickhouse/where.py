@@ -35,6 +35,18 @@ def equal(**columns: object) -> Sql:
     return _all(*(sql(f"{column} = {{}}", value) for column, value in columns.items() if value is not None))
 
 
+def containing(text: str | None, *columns: str) -> Sql:
+    """In any letter case."""
+    if not text:
+        return _all()
+    either = " OR ".join(f"positionCaseInsensitiveUTF8({column}, {{}}) > 0" for column in columns)
+    return sql(f"({either})", *[text] * len(columns))
+
+
+def span_with_its_logs(span_id: str) -> Sql:
+    return sql("(span_id = {} OR attached AND parent_id = {})", span_id, span_id)
+
+
 def among(column: str, texts: Collection[str]) -> Sql:
     return keyed_by(pl.DataFrame({column: list(texts)}, {column: pl.String}))
 
@@ -71,7 +83,7 @@ def traces_matching(project: str, wanted: TraceFilter) -> Sql:
 
 
 def conversations_matching(project: str, wanted: Filter) -> Sql:
-    """A conversation has an agent, user, model, tool or metadata if one of its turns does."""
+    """A conversation has any trait but its times and its verdict if one of its turns does."""
     members = {"agents": wanted.agent, "envs": wanted.env, "user_ids": wanted.user}
     conditions = [sql(f"has({column}, {{}})", value) for column, value in members.items() if value is not None]
     turns = "SELECT coalesce(conversation_id, trace_id) FROM traces FINAL WHERE {} AND purpose = {} AND {}"
@@ -87,8 +99,14 @@ def _subject(project: str, wanted: Filter) -> Sql:
 
 
 def _contents(wanted: Filter) -> list[Sql]:
-    members = {"models": wanted.model, "tools": wanted.tool}
+    members = {"models": wanted.model, "tools": wanted.tool, "failures.evaluator": wanted.failed}
     conditions = [sql(f"has({column}, {{}})", value) for column, value in members.items() if value is not None]
+    own = {"release": wanted.release, "agent_version": wanted.agent_version, "device_id": wanted.device}
+    conditions += [equal(**{column: value}) for column, value in own.items() if value is not None]
+    if wanted.q:
+        conditions.append(
+            sql("(trace_id = {} OR {})", wanted.q.lower(), containing(wanted.q, "user_text", "answer_text"))
+        )
     for key, _, value in (pair.partition("=") for pair in wanted.metadata):
         conditions.append(sql("mapContains(metadata, {}) AND metadata[{}] = {}", key, key, value))
     return conditions

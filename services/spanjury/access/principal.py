@@ -32,9 +32,12 @@ class Principal:
     key: ApiKey
     _project: str
 
+    def may(self, action: Action) -> bool:
+        return action in _ALLOWED[self.key.scope]
+
     def project_for(self, action: Action) -> str:
         """The only way to a project's id, so that no query is made before its permission is checked."""
-        if action not in _ALLOWED[self.key.scope]:
+        if not self.may(action):
             raise Forbidden(f"A key with the scope `{self.key.scope}` may not {action.value}.")
         return self._project
 

@@ -109,7 +109,7 @@ class _Body(BaseModel):
 
 class ClusterUpdate(_Body):
     status: ClusterStatus | None = None
-    fixed_in: Name | None = Field(None, description="With `resolved`: failures of older releases do not reopen it.")
+    fixed_in: Name | None = Field(None, description="The release with the fix. Older ones do not reopen it.")
     title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256)] | None = Field(
         None, description="Null brings the automatic title back."
     )

@@ -1,21 +1,11 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from starlette.convertors import PathConvertor, register_url_convertor
 
 from spanjury.conversations import service
 from spanjury.conversations.service import Conversation, ConversationQuery, ConversationSummary
 from spanjury.dependencies import Caller, Running
 from spanjury.paging import Page
-
-
-class _Anything(PathConvertor):
-    """An id is any text, and `path` stops at a line break."""
-
-    regex = "(?s:.+)"
-
-
-register_url_convertor("anything", _Anything())
 
 router = APIRouter(tags=["conversations"])
 

@@ -4,8 +4,12 @@ from pydantic import TypeAdapter
 
 from spanjury.access.principal import Action, Principal
 from spanjury.errors import BadRequest, Conflict, NotFound
+from spanjury_infra.clickhouse.breakdowns import score_tallies
+from spanjury_infra.clickhouse.database import Database
+from spanjury_infra.clickhouse.where import between, scoped, traces_matching
 from spanjury_infra.control import Control, VersionConflict, delete, put
 from spanjury_schemas.entities import AnyEvaluator, Evaluator
+from spanjury_schemas.filters import TraceFilter, Window
 
 MAX_EVALUATORS = 200
 
@@ -20,6 +24,14 @@ def get_evaluator(control: Control, principal: Principal, evaluator_id: str) -> 
     if evaluator := control.get(Evaluator, principal.project_for(Action.READ), evaluator_id):
         return evaluator
     raise NotFound(f"There is no evaluator `{evaluator_id}`.")
+
+
+async def tally_scores(db: Database, principal: Principal, window: Window) -> dict[str, dict[str, int]]:
+    """Each evaluator's `passes`, `fails` and `undecided` scores."""
+    project = principal.project_for(Action.READ)
+    traces = traces_matching(project, TraceFilter(**dict(window))) if window.env else None
+    tallies = await score_tallies(db, scoped(project) & between(window.since, window.until), traces)
+    return tallies.rows_by_key("evaluator", named=True, unique=True)
 
 
 async def create_evaluator(control: Control, principal: Principal, evaluator: Evaluator) -> Evaluator:

@@ -12,6 +12,8 @@ from spanjury_infra.clickhouse.rollups import TRACE_MINUTES, conversation_count,
 from spanjury_schemas.filters import TraceFilter
 from spanjury_schemas.words import Verdict
 
+_NAMED_AGENTS = 200
+
 
 class Totals(BaseModel):
     traces: int
@@ -52,6 +54,12 @@ async def list_agents(db: Database, principal: Principal, query: AgentQuery) -> 
     groups = await trace_totals(db, principal.project_for(Action.READ), query, ["agent", "env", "verdict"])
     names = page_of(groups["agent"].unique().sort().to_list(), query)
     return Page(items=[_agent(name, groups.filter(agent=name)) for name in names.items], next_cursor=names.next_cursor)
+
+
+async def agent_names(db: Database, principal: Principal) -> list[str]:
+    """The busiest, by name."""
+    groups = await trace_totals(db, principal.project_for(Action.READ), TraceFilter(), ["agent"])
+    return sorted(groups.top_k(_NAMED_AGENTS, by="traces")["agent"])
 
 
 def _agent(name: str, groups: pl.DataFrame) -> Agent:

@@ -88,7 +88,7 @@ class Message(BaseModel):
     parts: list[dict[str, Any]] = Field(description="As in the GenAI conventions, whatever shape was sent.")
 
 
-class Span(BaseModel):
+class _Span(BaseModel):
     span_id: str
     parent_id: str | None
     name: str
@@ -114,6 +114,7 @@ class Span(BaseModel):
     prompt_name: str | None
     prompt_version: str | None
     skill_version: str | None
+    offered_tools: list[str]
     input_messages: list[Message]
     output_messages: list[Message]
     input: str | None = Field(description="What is not messages, such as a tool's arguments.")
@@ -121,13 +122,36 @@ class Span(BaseModel):
     attributes: dict[str, Any] = Field(description="As they were sent, but for masking.")
     events: list[SpanEvent] = Field(description="With the GenAI log records about the span.")
     links: list[SpanLink]
+
+
+class Span(_Span):
     resource: int = Field(description="Its place in the trace's `resources`.")
     scope: int = Field(description="Its place in the trace's `scopes`.")
 
 
-class Trace(TraceSummary):
-    cluster_ids: list[str] = Field(description="The clusters of its failures.")
+class LoneSpan(_Span):
+    resource: dict[str, Any]
+    scope: dict[str, Any]
+
+
+class Fault(BaseModel):
+    evaluator: str
+    span_id: str | None = Field(description="Where it began.")
+    step: str
+    error_type: str | None
+    message: str
+
+
+class ListedTrace(TraceSummary):
     scores: list[Score]
+
+
+class GradedTrace(ListedTrace):
+    faults: list[Fault]
+    cluster_ids: list[str] = Field(description="The clusters of its faults.")
+
+
+class Trace(GradedTrace):
     spans: list[Span]
     resources: list[dict[str, Any]]
     scopes: list[dict[str, Any]]

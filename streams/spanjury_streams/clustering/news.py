@@ -140,7 +140,7 @@ async def _publish(
             "trace_id": sighting["last_trace_id"],
             "release": sighting["release"],
             "cause": sighting["last_cause"],
-            "link": f"{context.public_url.rstrip('/')}/api/v1/clusters/{subject}",
+            "link": f"{context.public_url.rstrip('/')}/clusters/{subject}?project={book.project}",
         }
         event = ClusterChanged(
             specversion="1.0",

@@ -1,0 +1,1 @@
+"""An agent by its releases and versions."""

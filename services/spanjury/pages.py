@@ -1,0 +1,19 @@
+"""The web app: each feature's pages."""
+
+from fastapi import APIRouter
+
+from spanjury.access import pages as access
+from spanjury.agents import pages as agents
+from spanjury.clusters import pages as clusters
+from spanjury.conversations import pages as conversations
+from spanjury.evaluators import pages as evaluators
+from spanjury.pipeline import pages as pipeline
+from spanjury.stats import pages as stats
+from spanjury.traces import pages as traces
+from spanjury.users import pages as users
+
+MAX_FORM_BYTES = 2**16
+
+router = APIRouter(max_body_size=MAX_FORM_BYTES)
+for feature in (access, stats, traces, conversations, users, agents, clusters, evaluators, pipeline):
+    router.include_router(feature.router)

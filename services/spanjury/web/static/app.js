@@ -1,0 +1,10 @@
+import "./chart.js";
+import "./controls.js";
+import "./drawer.js";
+import "./forms.js";
+import "./keys.js";
+import "./live.js";
+import "./span-tree.js";
+import { localize } from "./page.js";
+
+localize(document);
