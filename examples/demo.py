@@ -84,7 +84,7 @@ def main():
         print("Grading. A run that seems to lack a span gets 10 s for it to arrive...", flush=True)
         wait_until(lambda: closed_traces(api) >= before + runs)
         largest = report(api)
-        print(f"\nLook around, from another terminal:\n  export SPANJURY_API_KEY={key}")
+        print(f"\nLook around with the link below, or from another terminal:\n  export SPANJURY_API_KEY={key}")
         print(f"  source {Path(sys.executable).with_name('activate')}")
         print(f"  spanjury clusters show {largest} --url {url}")
         for path in ("traces?verdict=fail&limit=3", "stats"):

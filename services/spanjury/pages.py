@@ -12,8 +12,9 @@ from spanjury.stats import pages as stats
 from spanjury.traces import pages as traces
 from spanjury.users import pages as users
 
+FEATURES = (access, stats, traces, conversations, users, agents, clusters, evaluators, pipeline)
 MAX_FORM_BYTES = 2**16
 
 router = APIRouter(max_body_size=MAX_FORM_BYTES)
-for feature in (access, stats, traces, conversations, users, agents, clusters, evaluators, pipeline):
+for feature in FEATURES:
     router.include_router(feature.router)

@@ -10,6 +10,7 @@ from tests.support.spans import finished
 SECRET = "s3cret"
 OPEN_TO_ALL = {"/healthz", "/livez", "/metrics"}
 ADMIN_READS = {"/api/v1/keys", "/api/v1/dead-letters", "/api/v1/privacy"}
+QUERIES = {"/api/v1/agents/{agent}/comparison": {"by": "release", "before": "1", "after": "1"}}
 BODIES = {
     "/api/v1/prices": {"id": "another", "model": "a", "input": 1, "output": 1},
     "/api/v1/evaluators": {"id": "another", "kind": "latency"},
@@ -23,8 +24,8 @@ BODIES = {
 @pytest.fixture
 def walk(project):
     """Fills the project with things that hold SECRET, and gives a way to call every route about them."""
-    run = finished(agent=SECRET, conversation=f"{SECRET}-chat", failing=True)
-    project.send_runs(run)
+    run = finished(agent=SECRET, conversation=f"{SECRET}-chat", user=SECRET, failing=True)
+    project.send_runs(run, resource={"service.version": "1"})
     project.post("evaluators", json={"id": f"{SECRET}-check", "kind": "latency"}).raise_for_status()
     key = project.post("keys", json={"name": SECRET, "scope": "read"}).json()
     project.until("stats", traces=1, conversations=1)
@@ -32,6 +33,7 @@ def walk(project):
     job = project.post("clusters/analyze", json={"agent": SECRET}).json()
     project.until(f"jobs/{job['id']}", state="done")
     ids |= {"cluster_id": project.json(f"traces/{run.id}")["cluster_ids"][0], "job_id": job["id"]}
+    ids |= {"span_id": run.root_id.hex(), "agent": SECRET, "user_id": SECRET}
     ids |= {"key_id": key["id"], "letter_id": 0, "price_id": SECRET}
     project.post("prices", json={"id": SECRET, "model": "a", "input": 1, "output": 1}).raise_for_status()
     project.put("privacy", json={"keys": [SECRET]}).raise_for_status()
@@ -42,6 +44,7 @@ def walk(project):
             for method in map(str.upper, operations):
                 otlp = not path.startswith("/api/v1/")
                 options = {"headers": PROTOBUF} if otlp else {"json": BODIES.get(path, {})}
+                options["params"] = QUERIES.get(path)
                 with client.stream(method, client.url + path.format(**ids), **options) as response:
                     endless = "event-stream" in response.headers.get("Content-Type", "")
                     yield method, path, response.status_code, "" if endless else response.read().decode()
@@ -81,6 +84,8 @@ def test_the_owner_does_see_what_the_others_must_not(project, walk):
         "conversations",
         "clusters",
         "jobs",
+        "users",
+        "series",
         "agents",
         "evaluators",
         "prices",

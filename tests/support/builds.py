@@ -5,6 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from filelock import FileLock
+
 HERE = Path(__file__).parent
 
 
@@ -13,8 +15,9 @@ def built(name, *command):
     sources = [file for file in sorted((HERE / name).iterdir()) if file.is_file() and file.suffix != ".py"]
     digest = hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()[:12]
     home = HERE.parents[1] / ".cache" / f"{name}-{digest}"
-    if not home.exists():
-        partial = shutil.copytree(HERE / name, home.with_suffix(".partial"), dirs_exist_ok=True)
-        subprocess.run(command, cwd=partial, check=True)
-        partial.rename(home)
+    with FileLock(home.with_suffix(".lock")):
+        if not home.exists():
+            partial = shutil.copytree(HERE / name, home.with_suffix(".partial"), dirs_exist_ok=True)
+            subprocess.run(command, cwd=partial, check=True)
+            partial.rename(home)
     return home

@@ -1,10 +1,17 @@
 import itertools
+import os
 import random
 import socket
 import time
 
 # Below the ports that the system hands to clients, so that none is taken while a server restarts.
-_PORTS = itertools.cycle(random.sample(range(10_000, 32_000), 22_000))
+# Each of the processes that share the tests has its own.
+_WORKER, _WORKERS = (
+    int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]),
+    int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)),
+)
+_OWN = range(10_000 + _WORKER, 32_000, _WORKERS)
+_PORTS = itertools.cycle(random.sample(_OWN, len(_OWN)))
 
 
 def free_port():

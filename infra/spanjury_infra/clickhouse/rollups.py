@@ -84,9 +84,9 @@ async def trace_totals(db: Database, project: str, wanted: TraceFilter, by: list
     return await TRACE_MINUTES.totals(db, where, ", ".join(by), rolled_up=_is_rolled_up(wanted))
 
 
-async def latest_minute(db: Database, project: str) -> datetime | None:
-    query = f"SELECT at FROM {TRACE_MINUTES.name}_packed WHERE {{}} ORDER BY project DESC, at DESC LIMIT 1"
-    return next(iter((await db.select(sql(query, scoped(project))))["at"]), None)
+async def first_and_last_minute(db: Database, project: str) -> tuple[datetime, datetime] | None:
+    query = f"SELECT min(at), max(at) FROM {TRACE_MINUTES.name}_packed WHERE {{}} GROUP BY project"
+    return next((await db.select(sql(query, scoped(project)))).iter_rows(), None)
 
 
 async def conversation_count(db: Database, project: str, wanted: TraceFilter) -> int:

@@ -16,7 +16,7 @@ router = page_router()
 @router.get("/")
 async def overview_page(view: Viewing) -> Response:
     async def load() -> Context:
-        if not view.latest:
+        if not view.traffic:
             return {}
         series, clusters = await asyncio.gather(
             get_series(view.db, view.principal, TraceFilter(**dict(view.window))),

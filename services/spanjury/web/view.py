@@ -21,7 +21,7 @@ from spanjury.errors import BadRequest, Refusal, problems_in
 from spanjury.runtime import Runtime
 from spanjury.web.rendering import render, respond
 from spanjury_infra.clickhouse.database import Database
-from spanjury_infra.clickhouse.rollups import latest_minute
+from spanjury_infra.clickhouse.rollups import first_and_last_minute
 from spanjury_infra.errors import Unavailable
 from spanjury_schemas.entities import ApiKey, Project
 from spanjury_schemas.filters import Window
@@ -50,8 +50,8 @@ class View:
     request: Request
     runtime: Runtime
     grants: list[Principal]
-    latest: datetime | None = None
-    """The minute of the project's latest trace."""
+    traffic: tuple[datetime, datetime] | None = None
+    """When the project's traces begin and end. None if it has none."""
 
     ranges = RANGES
 
@@ -77,13 +77,13 @@ class View:
 
     @property
     def range(self) -> str | None:
-        """None if the times are given. The default is the past week, or all time if that has no traces."""
+        """None if the times are given. The default is the past week, if traces lie both in it and before it."""
         if "since" in self.parameters or "until" in self.parameters:
             return None
         if (chosen := self.parameters.get("range")) in RANGES:
             return chosen
-        age = datetime.now(UTC) - self.latest if self.latest else timedelta.max
-        return "7d" if age < timedelta(days=6) else "all"
+        week_ago = datetime.now(UTC) - timedelta(days=7)
+        return "7d" if self.traffic and self.traffic[0] < week_ago < self.traffic[1] else "all"
 
     @property
     def window(self) -> Window:
@@ -113,7 +113,7 @@ class View:
         return _address(quote(self.request.scope["path"]), self.parameters | {"cursor": None} | parameters)
 
     async def refresh(self) -> None:
-        self.latest = await latest_minute(self.db, self.principal.project_for(Action.READ))
+        self.traffic = await first_and_last_minute(self.db, self.principal.project_for(Action.READ))
 
     async def show(self, template: str, **context: Any) -> Response:
         return respond(
