@@ -1,7 +1,6 @@
 """What a route asks for to get the runtime and its caller."""
 
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -50,7 +49,7 @@ def require_same_origin(request: Request) -> None:
     """A cookie goes with requests from other ports of its host too, so SameSite alone is not enough."""
     site, origin = request.headers.get("Sec-Fetch-Site"), request.headers.get("Origin", "")
     # Browsers send the first only over TLS and to loopback.
-    if not (site == "same-origin" if site else urlsplit(origin).netloc == request.headers.get("Host")):
+    if not (site == "same-origin" if site else origin.partition("://")[2] == request.headers.get("Host")):
         raise Forbidden("A change that is made with a cookie must come from Spanjury's own pages.")
 
 

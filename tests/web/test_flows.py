@@ -32,6 +32,9 @@ def test_the_printed_link_signs_in_and_the_set_up_turns_live(app, page):
     click(page, "Fill in a new ingest key")
     expect(page.locator("[data-answer]")).to_contain_text("sj_")
     click(page, "Just try it", "tab")
+    click(page, "Live")
+    with page.expect_response(lambda response: response.request.resource_type == "eventsource"):
+        click(page, "Paused")
     shell, _, program = page.locator("pre:visible").all_inner_texts()
     subprocess.run(["bash", "-c", f'{shell}\n"$0" -c "$1"', sys.executable, program], env=environment(), check=True)
 
@@ -70,7 +73,7 @@ def test_a_bar_of_a_chart_leads_to_its_traces(own, page, visit):
         .map((bar) => bar.getBoundingClientRect().toJSON()).find((box) => box.height)""")
     page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, delay=100)
 
-    expect(page).to_have_url(re.compile(r"/traces\?since=.*until="))
+    expect(page).to_have_url(re.compile(r"/traces\?.*since=.*until="))
     expect(page.locator("#traces tbody tr").first).to_be_visible()
 
 
@@ -85,7 +88,11 @@ def test_scores_stream_into_their_cells(project, page, visit):
     expect(row).to_contain_text("Running")
     expect(row.locator("[data-evaluator=tool_success] .waiting")).to_be_visible()
 
+    row.click()
+    expect(page.locator("while-running")).to_be_visible()
+
     project.send_spans(run.tool("pay", error="declined"), run.root())
+    expect(page.get_by_role("treeitem", selected=True)).to_contain_text("payFailed here")
     expect(row.locator("[data-evaluator=tool_success]")).to_have_text("fail")
     expect(row.locator("[data-evaluator=latency]")).to_have_text("30")
 
@@ -114,8 +121,13 @@ def test_filters_search_columns_sorting_and_paging_live_in_the_address(shop, pag
     costs = [float(text[1:]) for text in rows.locator("td:last-child").all_inner_texts()]
     assert len(costs) == len(shop.timed_out) and costs == sorted(costs, reverse=True)
     assert {"Release", "Output"} & set(page.locator("th").all_inner_texts()) == {"Release"}
+    listed = page.url
     page.keyboard.type("jj\n")
     expect(page).to_have_url(re.compile(f"trace={rows.nth(1).get_attribute('id')[6:]}"))
+    page.keyboard.press("Escape")
+    expect(page).to_have_url(listed)
+    page.go_back()
+    expect(page).not_to_have_url(re.compile("sort=cost"))
 
 
 def test_the_environment_and_the_times_apply_on_every_page(shop, page, visit):
@@ -223,6 +235,21 @@ def test_projects_are_made_and_switched(app, own, page, visit):
     page.locator(f"#trace-{run.id}").click()
     click(page, "JSON", "tab")
     expect(page.locator("[data-json] pre")).to_contain_text(run.root_id.hex())
+
+
+def test_a_live_page_stays_with_its_project_when_another_tab_signs_in(app, own, page, visit):
+    visit(own, "/traces")
+    tab = page.context.new_page()
+    tab.goto(f"{app.url}/sign-in")
+    tab.get_by_label("Key").fill(app.client().new_project().key)
+    with tab.expect_navigation():
+        tab.keyboard.press("Enter")
+
+    click(page, "Live")
+    click(page, "Paused")
+    own.send_runs(run := finished())
+
+    expect(page.locator(f"#trace-{run.id}")).to_be_visible()
 
 
 def test_a_huge_trace_opens_at_its_failing_span_and_says_how_to_capture_content(own, page, visit):

@@ -50,7 +50,13 @@ def test_a_cookie_changes_nothing_from_another_site_or_port(own):
     cookie = browser.signed_in.headers["Set-Cookie"]
     assert "HttpOnly" in cookie and "SameSite=lax" in cookie and own.key not in cookie
 
-    foreign = [{}, {"Origin": "http://127.0.0.1:1"}, {"Sec-Fetch-Site": "same-site"}, {"Sec-Fetch-Site": "cross-site"}]
+    foreign = [
+        {},
+        {"Origin": "http://["},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Sec-Fetch-Site": "same-site"},
+        {"Sec-Fetch-Site": "cross-site"},
+    ]
     for headers in foreign:
         assert browser.delete("/api/v1/evaluators/latency", headers=headers).status_code == 403
         assert browser.post("/sign-out", headers=headers).status_code == 403

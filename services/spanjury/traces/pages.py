@@ -50,10 +50,19 @@ async def traces_page(view: Viewing) -> Response:
         scored = {score.evaluator for trace in page.items for score in trace.scores}
         configured = [each.id for each in list_evaluators(view.runtime.control, view.principal)]
         evaluators = [*configured, *sorted(scored - set(configured))]
-        # An evaluator that has said nothing of these traces would be an empty column.
-        shown = [name for name, (*_, default) in COLUMNS.items() if default] + [f"score.{each}" for each in scored]
-        shown = view.parameters["columns"].split(",") if "columns" in view.parameters else shown
-        return {"page": page, "agents": agents, "columns": COLUMNS, "evaluators": evaluators, "shown": shown}
+        shown = [name for name, (*_, default) in COLUMNS.items() if default] + [f"score.{each}" for each in evaluators]
+        # Unless it is asked for, an evaluator that has said nothing of these traces gets no column.
+        silent = set(evaluators) - scored
+        if "columns" in view.parameters:
+            shown, silent = view.parameters["columns"].split(","), set()
+        return {
+            "page": page,
+            "agents": agents,
+            "columns": COLUMNS,
+            "evaluators": evaluators,
+            "shown": shown,
+            "silent": silent,
+        }
 
     return await view.show_live("traces.html", load)
 

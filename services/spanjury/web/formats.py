@@ -1,5 +1,6 @@
 """Figures and texts as pages show them. An unknown figure is a dash, and never a zero."""
 
+import re
 from typing import Any
 
 import orjson
@@ -53,6 +54,9 @@ def clip(text: str | None, length: int = 200) -> str:
 
 def pretty(value: Any) -> str:
     """JSON is indented, also where it comes as text."""
+    # Read as a float, such a number would lose digits.
+    if isinstance(value, str) and re.search("[0-9]{17}", value):
+        return value
     try:
         parsed = orjson.loads(value) if isinstance(value, str) else value
         if isinstance(parsed, dict | list) or not isinstance(value, str):

@@ -104,13 +104,13 @@ class View:
     def url(self, *parts: str, **parameters: Any) -> str:
         """Another page, about the same project, environment and times."""
         kept = {name: value for name, value in self.parameters.items() if name in _SCOPE}
-        if len(self.grants) > 1:
-            kept["project"] = self.projects[0].id
+        kept["project"] = self.projects[0].id
         return _address("/" + "/".join(quote(part, safe="") for part in parts), kept | parameters)
 
     def here(self, **parameters: Any) -> str:
         """This page from its start, with other parameters. None takes one away."""
-        return _address(quote(self.request.scope["path"]), self.parameters | {"cursor": None} | parameters)
+        afresh = {"project": self.projects[0].id, "cursor": None, "trace": None, "span": None}
+        return _address(quote(self.request.scope["path"]), self.parameters | afresh | parameters)
 
     async def refresh(self) -> None:
         self.traffic = await first_and_last_minute(self.db, self.principal.project_for(Action.READ))

@@ -39,6 +39,9 @@ STRAGGLER_NS = 10 * SECOND_NS
 LIST_WITHIN_NS = SECOND_NS
 
 _TRACES_PER_LOOK = 20_000
+_BEHIND_NS = 2 * SECOND_NS
+_GATHER_NS = 4 * SECOND_NS
+_GATHER_SPANS = 24_000
 _EARLIEST_START = datetime(2015, 1, 1, tzinfo=UTC)
 _CLOCK_SKEW = timedelta(minutes=10)
 
@@ -63,6 +66,7 @@ class Assemble(SeeingStage[Arrived]):
     def revoke(self) -> None:
         super().revoke()
         self._open = OpenTraces(OPEN.to_frame())
+        self._looked_ns = self._spans_since_look = 0
         metrics.OPEN_TRACES.set(0)
 
     async def recover(self, partitions: frozenset[int]) -> None:
@@ -92,6 +96,7 @@ class Assemble(SeeingStage[Arrived]):
         # Either may land first: a replay files each trace by the same first record.
         await asyncio.gather(tables.TRACE_IDS.write(self.db, entries), tables.SPANS.write(self.db, spans))
         await asyncio.to_thread(self._open.add, entries, spans)
+        self._spans_since_look += len(spans)
 
     async def _at_own_prices(self, arrived: Arrived) -> pl.DataFrame:
         """Each span is priced as its project was configured when it came in."""
@@ -108,6 +113,12 @@ class Assemble(SeeingStage[Arrived]):
         return spans
 
     async def tick(self, now_ns: int) -> None:
+        # Each look costs every later stage a round. With a backlog, fewer and larger rounds end it sooner.
+        present_ns = self.context.now_ns()
+        is_behind, is_recent = now_ns < present_ns - _BEHIND_NS, present_ns < self._looked_ns + _GATHER_NS
+        if is_behind and is_recent and self._spans_since_look < _GATHER_SPANS:
+            return
+        self._looked_ns, self._spans_since_look = present_ns, 0
         while len(due := self._open.due(now_ns, _TRACES_PER_LOOK)):
             await self._look_at(due, now_ns)
         metrics.OPEN_TRACES.set(len(self._open.entries))

@@ -20,7 +20,7 @@ async function open(address, isNarrow) {
 }
 
 function followAddress() {
-  const { trace, span, ...others } = Object.fromEntries(new URLSearchParams(location.search));
+  const { trace, span, ...others } = Object.fromEntries(addressWith({}).searchParams);
   if (!trace) return drawer.close();
   const kept = Object.entries({ ...others, span }).filter(([name, value]) => value && /^(project|env|range|since|until|span)$/.test(name));
   open(`/traces/${encodeURIComponent(trace)}?${new URLSearchParams(kept)}`, false);
@@ -32,16 +32,24 @@ on("click", "a[data-drawer]", (link, event) => {
   if (!drawer.open) link.focus({ preventScroll: true });
   if (link.dataset.trace) {
     const address = addressWith({ trace: link.dataset.trace, span: new URL(link.href).searchParams.get("span") });
-    history[drawer.open ? "replaceState" : "pushState"](null, "", address);
+    if (drawer.open) history.replaceState(history.state, "", address);
+    else history.pushState("drawer", "", address);
   }
   open(link.href, link.dataset.drawer === "narrow");
+});
+
+on("click", "[data-whole-page]", (link) => {
+  const [address, span] = [new URL(link.href), new URLSearchParams(location.search).get("span")];
+  if (span) address.searchParams.set("span", span);
+  link.href = address;
 });
 
 if (drawer) {
   drawer.addEventListener("close", () => {
     loading?.abort();
     drawer.querySelector(".inside").replaceChildren();
-    if (new URLSearchParams(location.search).has("trace")) history.replaceState(null, "", addressWith({ trace: null, span: null }));
+    if (history.state === "drawer") history.back();
+    else if (new URLSearchParams(location.search).has("trace")) history.replaceState(null, "", addressWith({ trace: null, span: null }));
   });
   addEventListener("popstate", followAddress);
   followAddress();

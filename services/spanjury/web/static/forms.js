@@ -10,14 +10,21 @@ const READERS = {
   array: (field) => field.value.split("\n").map((line) => line.trim()).filter(Boolean),
 };
 
-on("change", "form[data-address=''] select", (select) => select.form.requestSubmit());
+on("change", "form[data-address=''] select", (select) => {
+  sessionStorage.focused = select.name;
+  select.form.requestSubmit();
+});
+
+document.querySelector(`form[data-address] select[name="${sessionStorage.focused}"]`)?.focus();
+delete sessionStorage.focused;
 
 on("submit", "form[data-address]", (form, event) => {
   event.preventDefault();
+  for (const typed of form.querySelectorAll("input:not([type=checkbox])")) typed.value = typed.value.trim();
   const data = new FormData(form);
   const names = [...form.elements].map((field) => field.name).filter(Boolean);
   const dropped = ["cursor", "trace", "span", ...(form.dataset.replaces?.split(" ") ?? [])];
-  location.assign(addressWith(Object.fromEntries([...dropped, ...names].map((name) => [name, data.getAll(name).join(",").trim()]))));
+  location.assign(addressWith(Object.fromEntries([...dropped, ...names].map((name) => [name, data.getAll(name).join(",")]))));
 });
 
 on("submit", "form[data-api]", async (form, event) => {

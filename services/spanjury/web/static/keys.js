@@ -23,7 +23,7 @@ document.addEventListener("keydown", (event) => {
     document.querySelector("details.menu[open]")?.removeAttribute("open");
     if (event.target.matches("input[type=search]")) event.target.blur();
   }
-  const isTyping = event.target.matches("input:not([type=checkbox]), textarea, select");
+  const isTyping = event.target.matches("input:not([type=checkbox]), textarea, dialog select");
   if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !document.body.dataset.project) return;
   const section = performance.now() - wentAt < 1500 && document.querySelector(`[data-go="${CSS.escape(event.key)}"]`);
   if (!section && !Object.hasOwn(KEYS, event.key)) return;

@@ -1,5 +1,5 @@
 // A live page's own address, as an event stream, sends its content each time that changes.
-import { parse } from "./page.js";
+import { addressWith, fetchPart, parse } from "./page.js";
 
 const button = document.querySelector("button.live");
 let stream;
@@ -9,7 +9,7 @@ function connect() {
   button.textContent = button.ariaPressed === "true" ? "Live" : "Paused";
   // A browser has only six connections to a host, so hidden tabs give theirs up.
   if (document.hidden || button.ariaPressed !== "true") return;
-  const own = (stream = new EventSource(location.href));
+  const own = (stream = new EventSource(addressWith({ trace: null, span: null })));
   own.onopen = () => (button.textContent = "Live");
   own.onmessage = (event) => patchChildren(document.getElementById("live"), parse(event.data));
   own.onerror = () => {
@@ -41,7 +41,7 @@ function patchChildren(parent, wanted) {
 }
 
 function patch(old, node) {
-  if (old.isEqualNode(node)) return;
+  if (old.isEqualNode(node) || old.hasAttribute?.("data-kept")) return;
   if (old.nodeType !== Node.ELEMENT_NODE) return void (old.data = node.data);
   for (const { name } of [...old.attributes]) if (!node.hasAttribute(name) && name !== "open") old.removeAttribute(name);
   for (const { name, value } of node.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
@@ -57,3 +57,23 @@ if (button) {
   document.addEventListener("visibilitychange", connect);
   connect();
 }
+
+// Stands in a trace that has not ended, and loads the trace again when it has changed.
+class WhileRunning extends HTMLElement {
+  connectedCallback() {
+    this.timer = setInterval(() => document.hidden || this.look().catch(console.warn), 1500);
+  }
+
+  disconnectedCallback() {
+    clearInterval(this.timer);
+  }
+
+  async look() {
+    const address = new URL(this.dataset.source, location);
+    address.searchParams.set("span", new URLSearchParams(location.search).get("span") ?? "");
+    const trace = (await fetchPart(address)).querySelector("article");
+    if (trace && trace.querySelector("while-running")?.dataset.spans !== this.dataset.spans) this.closest("article").replaceWith(trace);
+  }
+}
+
+customElements.define("while-running", WhileRunning);

@@ -29,6 +29,8 @@ export function parse(html) {
 
 export async function fetchPart(address, signal) {
   const response = await fetch(address, { headers: { "Spanjury-Part": "1" }, signal });
+  // The whole page is then led to the sign-in.
+  if (response.status === 401) location.reload();
   return parse(await response.text());
 }
 
@@ -42,6 +44,8 @@ export async function callApi(method, path, body) {
 
 export function addressWith(changes) {
   const address = new URL(location);
+  // Without it, an address means the project that was signed in to last, which another tab may change.
+  address.searchParams.set("project", document.body.dataset.project);
   for (const [name, value] of Object.entries(changes)) {
     if (value) address.searchParams.set(name, value);
     else address.searchParams.delete(name);

@@ -109,12 +109,12 @@ class SpanTree extends HTMLElement {
     if (!span) return;
     this.selected = span;
     this.reveal(false);
-    history.replaceState(null, "", addressWith({ span: span.span_id }));
+    history.replaceState(history.state, "", addressWith({ span: span.span_id }));
     this.loading?.abort();
     this.loading = new AbortController();
     const tab = [...this.details.querySelectorAll("[role=tab]")].findIndex((each) => each.ariaSelected === "true");
     try {
-      this.details.replaceChildren(await fetchPart(this.dataset.source.replace("SPAN", span.span_id), this.loading.signal));
+      this.details.replaceChildren(await fetchPart(this.dataset.source.replace("/spans/SPAN", `/spans/${span.span_id}`), this.loading.signal));
     } catch (error) {
       if (error.name !== "AbortError") toast("Spanjury cannot be reached.");
       return;
