@@ -15,7 +15,7 @@ from pathlib import Path
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
-from benchmarks.pipeline import running, timed, wait_for
+from benchmarks.pipeline import read_times, running, timed, wait_for
 from benchmarks.workload import request
 
 SETS = Path(__file__).with_name("errors")
@@ -140,11 +140,8 @@ def scale(arguments):
         assert sum(each["count"] for each in clusters) == len(failing) + len(waits)
         one = f"clusters/{clusters[0]['id']}"
         paths = {"list": "clusters", "cluster": one, "its traces": f"{one}/traces", "what changed": f"{one}/changes"}
-        medians = {name: statistics.median(timed(server.get, path) for _ in range(9)) for name, path in paths.items()}
-        print(
-            f"  {len(clusters):,} clusters; in ms: "
-            + ", ".join(f"{name} {s * 1000:.0f}" for name, s in medians.items())
-        )
+        paths = {name: f"/api/v1/{path}" for name, path in paths.items()} | {"its page": f"/{one}"}
+        print(f"  {len(clusters):,} clusters; in ms: {read_times(server, paths)}")
         job = server.http.post("/api/v1/clusters/analyze").json()
         seconds = timed(wait_for, lambda: server.get(f"jobs/{job['id']}")["state"] == "done", 0.2)
         print(f"  Analyze: {seconds:.1f} s")

@@ -107,8 +107,17 @@ def reads(server):
         "a user's conversations": f"conversations?user={trace['user_id']}",
         "stats": "stats",
     }
-    medians = {name: statistics.median(timed(server.get, path) for _ in range(9)) for name, path in paths.items()}
-    print("  then, in ms: " + ", ".join(f"{name} {seconds * 1000:.0f}" for name, seconds in medians.items()))
+    print(f"  then, in ms: {read_times(server, {name: f'/api/v1/{path}' for name, path in paths.items()})}")
+    pages = ["/", "/traces", "/traces?q=zzz", "/traces?sort=cost", "/conversations", "/clusters", "/users", "/agents"]
+    pages += ["/evaluators", f"/agents/{trace['agent']}", f"/traces/{trace['trace_id']}"]
+    print(f"  pages, in ms: {read_times(server, {page[:20]: page for page in pages})}")
+
+
+def read_times(server, paths):
+    def median(path):
+        return statistics.median(timed(lambda: server.http.get(path).raise_for_status()) for _ in range(9))
+
+    return ", ".join(f"{name} {median(path) * 1000:.0f}" for name, path in paths.items())
 
 
 def timed(work, *arguments):

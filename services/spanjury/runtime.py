@@ -98,7 +98,7 @@ async def open_runtime(settings: Settings, roles: Roles, data_dir: Path | None) 
             await _once_reachable(lambda: bind_tables(db, control))
         await progress.refresh()
         in_background(progress.watch())
-        if matcher := _matcher(settings, data_dir) if Cluster.name in roles.stages else None:
+        if matcher := _matcher(settings, data_dir, scratch) if Cluster.name in roles.stages else None:
             in_background(matcher.run())
         if db and roles.stages:
             context = Context(log, db, control, settings.orphan_timeout, settings.public_url, matcher=matcher)
@@ -146,23 +146,21 @@ def _open_tables(settings: Settings, data_dir: Path | None) -> Database:
     return Database.embedded(data_dir / "tables")
 
 
-def _matcher(settings: Settings, data_dir: Path | None) -> Matcher | None:
+def _matcher(settings: Settings, data_dir: Path | None, scratch: Path) -> Matcher | None:
     if settings.embedding_model == "off":
         return None
-    if not (settings.qdrant or data_dir):
-        raise SetupError("The cluster stage needs SPANJURY_QDRANT, or SPANJURY_EMBEDDING_MODEL=off.")
     if settings.embedding_url and "embedding_model" not in settings.model_fields_set:
         raise SetupError("Set SPANJURY_EMBEDDING_MODEL to a model that SPANJURY_EMBEDDING_URL serves.")
     setup = Setup(
         model=settings.embedding_model,
         url=settings.embedding_url,
         key=settings.embedding_key.get_secret_value() if settings.embedding_key else None,
-        folder=data_dir and data_dir / "vectors",
+        folder=(data_dir or scratch) / "vectors",
         qdrant=settings.qdrant,
         qdrant_key=settings.qdrant_key.get_secret_value() if settings.qdrant_key else None,
         collection=settings.topic_prefix,
     )
-    return Matcher(setup)
+    return Matcher(setup, remembers=bool(settings.qdrant or data_dir))
 
 
 async def _run(log: SqliteLog | KafkaLog, workers: list[Worker], scratch: Path) -> None:

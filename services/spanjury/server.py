@@ -5,7 +5,7 @@ import logging
 import signal
 import socket
 from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from spanjury.runtime import Roles, Runtime, open_runtime
 from spanjury.settings import Settings
 from spanjury.tuning import tune_interpreter
 from spanjury_core.otlp.exports import Signal
-from spanjury_infra.errors import SetupError
+from spanjury_infra.errors import SetupError, Unavailable
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +71,10 @@ async def serve(settings: Settings, launch: Launch) -> None:
             # Last, because a key that is made and not shown is lost.
             made_key = await _admin_key(runtime, settings, launch)
             tune_interpreter()
-            print_banner(url, grpc_url, made_key, await operators_link(runtime) if launch.roles.api else None)
+            link = None
+            with suppress(Unavailable):
+                link = await operators_link(runtime) if launch.roles.api else None
+            print_banner(url, grpc_url, made_key, link)
             await _Server(config).serve([listener])
 
 

@@ -2,6 +2,7 @@ import json
 import time
 from itertools import islice
 from pathlib import Path
+from uuid import uuid4
 
 import jsonschema
 import pytest
@@ -208,6 +209,26 @@ def test_without_its_model_signatures_still_cluster_and_embeddings_catch_up(tmp_
 
             assert {server.client().json(f"clusters/{each}")["id"] for each in ids} == {cluster["id"]}
             assert (server.health().json()["status"], endpoint.texts.count("parcel is held")) == ("ok", 1)
+
+
+def test_a_worker_with_no_qdrant_server_still_knows_the_signatures_of_the_one_before(tmp_path, broker, clickhouse):
+    stores = {"kafka": broker.address, "topic_prefix": uuid4().hex, "clickhouse": clickhouse.url, "partitions": 1}
+    with EmbeddingServer() as endpoint:
+        settings = stores | {"embedding_url": endpoint.url, "embedding_model": "words"}
+        with Process.up(tmp_path, **settings) as first:
+            first.client().send_runs(broken("parcel 1 is held"))
+            with first.client().events("clusters/stream", start="earliest") as events:
+                next(events)
+            first.stop()
+        with (
+            Process(tmp_path, "worker", **settings),
+            Process(tmp_path, "gateway", "--grpc-port", 0, **settings) as gateway,
+            Process(tmp_path, "api", **settings) as api,
+        ):
+            gateway.client().send_runs(broken("held is the parcel"))
+
+            counted(api.client(), 2)
+            assert "held" in api.client().get(f"{api.url}/clusters").text
 
 
 def test_health_says_when_the_model_cannot_be_downloaded(tmp_path, monkeypatch):

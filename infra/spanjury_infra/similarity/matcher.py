@@ -35,8 +35,10 @@ class MatcherUnavailable(Unavailable):
 
 
 class Matcher:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, *, remembers: bool = True) -> None:
         self._setup = setup
+        self.remembers = remembers
+        """Whether it has the vectors that earlier workers stored."""
         self.model = setup.model
         self.down = False
         """Whether it has failed, or is slow to start, and has not recovered since."""

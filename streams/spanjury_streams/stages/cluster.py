@@ -63,9 +63,10 @@ class Cluster(Stage[Failures]):
 
     async def recover(self, partitions: frozenset[int]) -> None:
         self._shelf = await Shelf.load(self.db, in_partitions("agent", partitions, self.log.partitions(self.topic)))
+        forgotten = bool(self.context.matcher and not self.context.matcher.remembers)
         for book in self._shelf:
             for signature in book.signatures.values():
-                self._matching.consider(book, signature)
+                self._matching.consider(book, signature, again=forgotten)
             book.stirred |= {
                 each.cluster_id
                 for each in book.clusters.values()
