@@ -44,7 +44,7 @@ async def test_a_server_that_is_down_means_wait():
     db = Database.remote(f"http://user:secret@127.0.0.1:{free_port()}")
 
     with pytest.raises(TablesUnavailable) as raised:
-        await db.ping()
+        await db.command(Sql("SELECT 1"))
 
     assert "secret" not in str(raised.value)
     db.close()

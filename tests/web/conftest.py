@@ -38,7 +38,7 @@ def page(browser):
 
 @pytest.fixture(scope="session")
 def app(tmp_path_factory):
-    with Process.up(tmp_path_factory.mktemp("app")) as server:
+    with Process.up(tmp_path_factory.mktemp("app"), orphan_timeout=300) as server:
         yield server
 
 

@@ -20,8 +20,19 @@ from tests.support.waiting import free_port
 from tests.web.traffic import ATTACK, ugly_run, wide_run
 
 
+def loaded(page):
+    """Its text can be found before its scripts have run."""
+    page.wait_for_load_state()
+    return page
+
+
+def choose(page, label, value):
+    with loaded(page).expect_navigation():
+        page.get_by_label(label).select_option(value)
+
+
 def click(page, name, role="button"):
-    page.get_by_role(role, name=name, exact=True).last.click()
+    loaded(page).get_by_role(role, name=name, exact=True).last.click()
 
 
 def test_the_printed_link_signs_in_and_the_set_up_turns_live(app, page):
@@ -52,7 +63,7 @@ def test_the_failing_span_is_two_clicks_from_the_overview(shop, page, visit):
     failing = page.get_by_role("treeitem", selected=True)
     expect(failing).to_contain_text("execute_tool issue_refundFailed here")
     expect(page.locator("section.span")).to_contain_text(re.compile(r"Own time\s*2\.50 s[\s\S]*did not confirm refund"))
-    page.keyboard.press("ArrowDown")
+    loaded(page).keyboard.press("ArrowDown")
     expect(page.locator(".message.user")).to_contain_text("I would like a refund")
     expect(page.locator(".call", has_text="issue_refund")).to_contain_text("order_id")
     click(page, "JSON", "tab")
@@ -60,7 +71,7 @@ def test_the_failing_span_is_two_clicks_from_the_overview(shop, page, visit):
 
     page.reload()
     expect(failing).to_contain_text("chat gpt-4o")
-    page.keyboard.press("Escape")
+    loaded(page).keyboard.press("Escape")
     expect(page).not_to_have_url(re.compile("trace="))
 
 
@@ -77,13 +88,13 @@ def test_a_bar_of_a_chart_leads_to_its_traces(own, page, visit):
     expect(page.locator("#traces tbody tr").first).to_be_visible()
 
 
-def test_scores_stream_into_their_cells(project, page, visit):
-    project.send_runs(finished())
-    visit(project, "/traces")
+def test_scores_stream_into_their_cells(own, page, visit):
+    own.send_runs(finished())
+    visit(own, "/traces")
     run = Run()
     run.tool("find")
 
-    project.send_runs(run)
+    own.send_runs(run)
     row = page.locator(f"#trace-{run.id}")
     expect(row).to_contain_text("Running")
     expect(row.locator("[data-evaluator=tool_success] .waiting")).to_be_visible()
@@ -91,7 +102,7 @@ def test_scores_stream_into_their_cells(project, page, visit):
     row.click()
     expect(page.locator("while-running")).to_be_visible()
 
-    project.send_spans(run.tool("pay", error="declined"), run.root())
+    own.send_spans(run.tool("pay", error="declined"), run.root())
     expect(page.get_by_role("treeitem", selected=True)).to_contain_text("payFailed here")
     expect(row.locator("[data-evaluator=tool_success]")).to_have_text("fail")
     expect(row.locator("[data-evaluator=latency]")).to_have_text("30")
@@ -101,19 +112,21 @@ def test_filters_search_columns_sorting_and_paging_live_in_the_address(shop, pag
     visit(shop, "/traces")
     rows = page.locator("#traces tbody tr")
     expect(rows).to_have_count(50)
-    click(page, "Next page", "link")
-    click(page, "Next page", "link")
+    for _ in range(2):
+        with page.expect_navigation():
+            click(page, "Next page", "link")
     expect(rows).to_have_count(20)
 
-    page.keyboard.press("/")
-    page.keyboard.type("CRACKED\n")
+    loaded(page).keyboard.press("/")
+    loaded(page).keyboard.type("CRACKED\n")
     expect(rows).to_have_count(40)
-    page.get_by_label("Verdict").select_option("fail")
+    choose(page, "Verdict", "fail")
     expect(rows).to_have_count(len(shop.timed_out))
     page.get_by_text("Columns").click()
     page.get_by_role("checkbox", name="Release").check()
     page.get_by_role("checkbox", name="Output").uncheck()
-    click(page, "Apply")
+    with page.expect_navigation():
+        click(page, "Apply")
     click(page, "Cost", "link")
     expect(page.locator("th[aria-sort=descending]")).to_have_text("Cost")
 
@@ -122,9 +135,9 @@ def test_filters_search_columns_sorting_and_paging_live_in_the_address(shop, pag
     assert len(costs) == len(shop.timed_out) and costs == sorted(costs, reverse=True)
     assert {"Release", "Output"} & set(page.locator("th").all_inner_texts()) == {"Release"}
     listed = page.url
-    page.keyboard.type("jj\n")
+    loaded(page).keyboard.type("jj\n")
     expect(page).to_have_url(re.compile(f"trace={rows.nth(1).get_attribute('id')[6:]}"))
-    page.keyboard.press("Escape")
+    loaded(page).keyboard.press("Escape")
     expect(page).to_have_url(listed)
     page.go_back()
     expect(page).not_to_have_url(re.compile("sort=cost"))
@@ -135,23 +148,21 @@ def test_the_environment_and_the_times_apply_on_every_page(shop, page, visit):
     shop.graded(run)
     visit(shop)
 
-    with page.expect_navigation():
-        page.get_by_label("Environment").select_option("staging")
-    with page.expect_navigation():
-        page.get_by_label("Time range").select_option("1h")
+    choose(page, "Environment", "staging")
+    choose(page, "Time range", "1h")
 
     for section in ("Traces", "Conversations", "Users", "Agents"):
         page.get_by_role("navigation").get_by_role("link", name=section, exact=True).click()
         expect(page).to_have_url(re.compile(rf"/{section.lower()}\?env=staging&range=1h"))
         expect(page.locator("tbody tr")).to_have_count(1)
-    page.keyboard.type("gc")
+    loaded(page).keyboard.type("gc")
     expect(page.get_by_text("No clusters match")).to_be_visible()
 
 
 def test_a_user_leads_to_their_devices_and_a_conversation_reads_turn_by_turn(shop, page, visit):
     visit(shop, "/users?q=user-12")
 
-    page.locator("tbody tr").click()
+    loaded(page).locator("tbody tr").click()
     expect(page.get_by_role("table", name="Devices")).to_contain_text("iphone")
     click(page, "chat-38", "link")
 
@@ -167,29 +178,31 @@ def test_two_releases_of_an_agent_are_compared(shop, page, visit):
     expect(comparison.get_by_role("row", name="Model")).to_contain_text(re.compile(r"gpt-4o-mini\s*gpt-4o\s*Changed"))
     expect(comparison.get_by_role("row", name="Tools on offer")).to_contain_text(re.compile("issue_refund.*Same", re.S))
     expect(comparison.locator(".added")).to_have_text("+Refund at once if the customer asks.")
-    page.get_by_label("Compare").select_option("agent_version")
+    choose(page, "Compare", "agent_version")
     expect(comparison.locator("th").nth(1)).to_have_text(re.compile("[0-9a-f]{12}"))
 
 
 def test_a_cluster_is_resolved_merged_split_deleted_and_analyzed(shop, page, visit):
     visit(shop, "/clusters")
     page.get_by_role("link", name="issue_refund").click()
+    expect(page.locator("#signatures")).to_be_visible()
 
     click(page, "Resolve")
     page.get_by_label("Fixed in").fill("1.6.0")
-    page.keyboard.press("Enter")
+    loaded(page).keyboard.press("Enter")
     expect(page.locator("#live > header")).to_contain_text(re.compile("Resolved.*fixed in 1.6.0", re.S))
     click(page, "Merge", "link")
-    page.get_by_role("checkbox", name="KeyError").check()
+    loaded(page).get_by_role("checkbox", name="KeyError").check()
     click(page, "Merge the ticked ones")
     expect(page.locator("#signatures tr")).to_have_count(2)
-    page.get_by_role("checkbox", name="KeyError").check()
+    loaded(page).get_by_role("checkbox", name="KeyError").check()
     click(page, "Split the ticked ones off")
     expect(page.locator("h2.headline")).to_have_text("get_order: KeyError: 'shipping_address'")
     click(page, "Delete")
     expect(page.locator("#clusters tbody tr")).to_have_count(2)
 
-    click(page, "Analyze")
+    with page.expect_navigation():
+        click(page, "Analyze")
     expect(page.locator("#clusters tbody tr")).to_have_count(3)
     click(page, "Pipeline", "link")
     expect(page.locator(".job")).to_contain_text(re.compile(r"Analyze\s+Done"))
@@ -207,7 +220,7 @@ def test_evaluators_are_edited_in_forms_made_from_their_models(own, page, visit)
     expect(page.locator("#evaluator-latency")).to_contain_text("Blocks")
     own.until("evaluators/latency", budget_ms=1500, agents=["support", "billing"], envs=["staging"], advisory=None)
 
-    page.get_by_text("Add an evaluator").click()
+    loaded(page).get_by_text("Add an evaluator").click()
     page.locator(".popover").get_by_text("required_tools").click()
     page.get_by_label("Id", exact=True).fill("latency")
     click(page, "Create")
@@ -220,7 +233,8 @@ def test_projects_are_made_and_switched(app, own, page, visit):
     visit(own, "/traces")
     page.goto(f"{app.url}/projects")
     page.get_by_label("Its key").fill(app.client().key)
-    click(page, "Sign in")
+    with page.expect_navigation():
+        click(page, "Sign in")
     page.goto(f"{app.url}/projects")
     page.get_by_label("Id", exact=True).fill(f"search-{os.getpid()}")
     page.get_by_label("Name").fill("Search team")
@@ -228,26 +242,28 @@ def test_projects_are_made_and_switched(app, own, page, visit):
     click(page, "Open the project")
     expect(page.get_by_text("Waiting for the first trace")).to_be_visible()
 
-    click(page, "Traces", "link")
+    with page.expect_navigation():
+        click(page, "Traces", "link")
     page.get_by_label("Project").click()
     click(page, "Tests", "link")
 
-    page.locator(f"#trace-{run.id}").click()
+    expect(page.locator(f"#trace-{run.id}")).to_be_visible()
+    loaded(page).locator(f"#trace-{run.id}").click()
     click(page, "JSON", "tab")
     expect(page.locator("[data-json] pre")).to_contain_text(run.root_id.hex())
 
 
-def test_a_live_page_stays_with_its_project_when_another_tab_signs_in(app, own, page, visit):
-    visit(own, "/traces")
+def test_a_live_page_stays_with_its_project_when_another_tab_signs_in(server, project, page, visit):
+    visit(project, "/traces")
     tab = page.context.new_page()
-    tab.goto(f"{app.url}/sign-in")
-    tab.get_by_label("Key").fill(app.client().new_project().key)
+    tab.goto(f"{server.url}/sign-in")
+    tab.get_by_label("Key").fill(server.client().new_project().key)
     with tab.expect_navigation():
         tab.keyboard.press("Enter")
 
     click(page, "Live")
     click(page, "Paused")
-    own.send_runs(run := finished())
+    project.send_runs(run := finished())
 
     expect(page.locator(f"#trace-{run.id}")).to_be_visible()
 
@@ -262,7 +278,7 @@ def test_a_huge_trace_opens_at_its_failing_span_and_says_how_to_capture_content(
     expect(page.locator("section.span")).to_contain_text(re.compile("declined.*TRACELOOP_TRACE_CONTENT", re.S))
     assert page.get_by_role("treeitem").count() < 100
     page.get_by_role("tree").press("Home")
-    page.keyboard.press("ArrowLeft")
+    loaded(page).keyboard.press("ArrowLeft")
     expect(page.get_by_role("treeitem")).to_have_count(1)
 
 

@@ -30,6 +30,8 @@ def test_every_page_needs_a_key_or_a_cookie_of_its_own_project(server, project):
     ids |= dict.fromkeys(["conversation_id", "user_id", "name"], SECRET) | {"kind": "latency"}
     reader, other = browser_of(project.with_key("read")), browser_of(server.client().new_project())
 
+    sender, own_id = project.with_key("ingest"), project.json("project")["id"]
+
     for page in PAGES:
         address = server.url + page.replace(":anything", "").format(**ids) + "?src=http://127.0.0.1:1/a.png"
         for allowed in (project.get(address), reader.get(address)):
@@ -37,12 +39,10 @@ def test_every_page_needs_a_key_or_a_cookie_of_its_own_project(server, project):
             assert "default-src 'none'" in allowed.headers["Content-Security-Policy"]
             assert "unsafe" not in allowed.headers["Content-Security-Policy"]
         assert httpx.get(address, trust_env=False).status_code == 401
-        assert project.with_key("ingest").get(address).status_code == 403
+        assert sender.get(address).status_code == 403
         seen = other.get(address)
         assert seen.status_code == 404 or SECRET not in seen.text, page
-        assert (
-            other.get(f"{address}&project={project.json('project')['id']}").headers["Location"].startswith("/sign-in")
-        )
+        assert other.get(f"{address}&project={own_id}").headers["Location"].startswith("/sign-in")
 
 
 def test_a_cookie_changes_nothing_from_another_site_or_port(own):

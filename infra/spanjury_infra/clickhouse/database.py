@@ -81,9 +81,6 @@ class Database:
         """The same database through other threads, so that slow queries cannot starve the stages."""
         return Database(self._connect, self.name)
 
-    async def ping(self) -> None:
-        await self.command(Sql("SELECT 1"))
-
     async def command(self, statement: Sql) -> None:
         await self._run(lambda client: client.command(statement.text, parameters=statement.parameters))
 

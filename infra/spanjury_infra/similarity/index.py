@@ -33,14 +33,14 @@ class Index:
         self._floor = float((probes @ probes.T)[np.triu_indices(len(probes), 1)].mean())
         self._qdrant = _connect(setup)
         self._collection = f"{setup.collection}-{xxh3_64_hexdigest(setup.model.encode())}"
+        if not self._qdrant.collection_exists(self._collection):
+            layout = models.VectorParams(size=probes.shape[1], distance=models.Distance.DOT)
+            self._qdrant.create_collection(self._collection, layout)
 
     def add(self, question: Question) -> Neighbours:
         """Store the texts, and then find their neighbours, among each other too."""
         scope = xxh3_64_hexdigest(question.scope.encode())
         vectors = _turned(self._embed(list(question.texts.values())), scope)
-        if not self._qdrant.collection_exists(self._collection):
-            layout = models.VectorParams(size=vectors.shape[1], distance=models.Distance.DOT)
-            self._qdrant.create_collection(self._collection, layout)
         ids: list[models.ExtendedPointId] = [str(UUID(scope + each)) for each in question.texts]
         self._qdrant.upsert(self._collection, models.Batch(ids=ids, vectors=vectors.tolist()))
         least = self._floor + _LEAST_SIMILARITY * (1 - self._floor)

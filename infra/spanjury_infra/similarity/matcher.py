@@ -20,7 +20,8 @@ logger = logging.getLogger(__name__)
 
 _SLOW_START_S = 30
 _ANSWER_S = 600
-_LONGEST_WAIT_S = 300
+_FIRST_WAIT_S = 2
+_LONGEST_WAIT_S = 120
 _QUIET = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
@@ -47,7 +48,7 @@ class Matcher:
 
     async def run(self) -> NoReturn:
         """Keep a process running until cancelled."""
-        wait_s = 2
+        wait_s = _FIRST_WAIT_S
         while True:
             process = await asyncio.create_subprocess_exec(
                 *(sys.executable, "-P", "-m", __package__),
@@ -60,7 +61,7 @@ class Matcher:
             try:
                 await self._ask(process, self._setup)
                 slow.cancel()
-                self.down = False
+                self.down, wait_s = False, _FIRST_WAIT_S
                 self._ready.set_result(process)
                 await process.wait()
             except MatcherUnavailable:
