@@ -13,6 +13,8 @@ from tests.support.spans import MS, Run, finished
 from tests.support.waiting import eventually, free_port
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "schemas/json/cluster-event.schema.json").read_text())
+# The embedding process has the lowest priority, and other tests keep the cores busy.
+PATIENCE_S = 240
 REFUSED, DECLINED = "The payment gateway refused the card", "Card was declined by the payment provider"
 
 
@@ -33,7 +35,7 @@ def counted(project, *counts, **filters):
         assert [each["count"] for each in clusters] == list(counts)
         return clusters
 
-    return eventually(check)
+    return eventually(check, PATIENCE_S)
 
 
 def test_many_broken_runs_read_as_one_problem(project):
@@ -101,7 +103,9 @@ def test_reworded_errors_meet_and_near_ones_are_similar(project):
 
     cluster, *_ = counted(project, 3, 1, 1)
 
-    details = eventually(lambda: (found := project.json(f"clusters/{cluster['id']}"))["similar"] != [] and found)
+    details = eventually(
+        lambda: (found := project.json(f"clusters/{cluster['id']}"))["similar"] != [] and found, PATIENCE_S
+    )
     assert [(each["template"], each["count"]) for each in details["signatures"]] == [(REFUSED, 2), (DECLINED, 1)]
     assert details["representative"]["trace_id"] == plain.id
     assert [each["title"] for each in details["similar"]] == ["pay: The card has expired"]
@@ -198,7 +202,9 @@ def test_without_its_model_signatures_still_cluster_and_embeddings_catch_up(tmp_
             client = server.client()
             client.send_runs(*(broken(each) for each in ("parcel 1 is held", "parcel 2 is held", "held is the parcel")))
             ids = [each["id"] for each in counted(client, 2, 1)]
-            health = eventually(lambda: (health := server.health()).json()["status"] == "degraded" and health)
+            health = eventually(
+                lambda: (health := server.health()).json()["status"] == "degraded" and health, PATIENCE_S
+            )
             assert (health.status_code, "embeddings will catch up" in health.text) == (200, True)
 
         endpoint.working = True

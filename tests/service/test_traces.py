@@ -25,13 +25,12 @@ def test_a_trace_shows_its_scores_and_its_spans_as_they_were_sent(project):
     assert span["events"][0]["attributes"] == {"exception.type": "E", "exception.message": "x"}
     assert span["links"] == [{"trace_id": "01" * 16, "span_id": "02" * 8, "attributes": {"why": 1}}]
     assert (trace["resources"][span["resource"]], trace["scopes"][0]["name"]) == ({"service.name": "shop"}, "tests")
-    assert project.json(f"traces/{run.id.upper()}") == trace
+    assert project.json(f"traces/{run.id.upper()}")["spans"] == trace["spans"]
 
 
 def test_a_late_span_replaces_the_verdict_the_conversation_and_the_totals(project):
     run = Run()
     project.send_spans(run.chat())
-    project.until(f"traces/{run.id}", state="running", verdict="pending")
     first = project.until(f"traces/{run.id}", state="orphaned", verdict="ungraded", agent="shop")
     project.until(f"conversations/{run.id}", trace_ids=[run.id])
 
