@@ -1,5 +1,6 @@
 """The structural evaluators. Each is a few expressions over a frame of assembled traces."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import singledispatch
@@ -8,7 +9,8 @@ import polars as pl
 from xxhash import xxh3_64_intdigest
 
 from spanjury_core.otlp.attributes import nest
-from spanjury_schemas.entities import (
+from spanjury_schemas.evaluators import (
+    Budget,
     Evaluator,
     Latency,
     RequiredTools,
@@ -178,6 +180,29 @@ def _tool_error_in_result(_: ToolErrorInResult) -> Check:
         pass_reason=pl.format("No tool result reports an error ({} captured).", results),
         faults=errors,
         span_id=first.field("span_id"),
+    )
+
+
+@check_of.register
+def _budget(evaluator: Budget) -> Check:
+    cost, tokens = pl.col("cost_usd"), pl.col("input_tokens") + pl.col("output_tokens")
+    most_usd, most_tokens = evaluator.max_cost_usd or math.inf, evaluator.max_tokens or math.inf
+    too_dear, too_long = (cost > most_usd).fill_null(False), tokens > most_tokens
+    unknown = (
+        pl.when(cost.is_null() & (evaluator.max_cost_usd is not None))
+        .then(pl.lit("The run's cost is unknown. Give its models a price."))
+        .when(tokens == 0, pl.col("llm_calls") > 0)
+        .then(pl.lit("The run's model calls report no usage."))
+    )
+    return Check(
+        failed=too_dear | too_long,
+        fail_reason=pl.when(too_dear)
+        .then(pl.format(f"The run cost ${{}}, over its budget of ${most_usd:.12g}.", cost))
+        .otherwise(pl.format(f"The run used {{}} tokens, over its budget of {most_tokens}.", tokens)),
+        pass_reason=pl.lit("The run kept within its budget."),
+        faults=pl.concat_list(_fault(pl.lit("run"), "It spent more than its budget.")),
+        skip_reason=pl.when(~too_dear, ~too_long).then(pl.coalesce(_unfinished, unknown)),
+        value=cost if evaluator.max_cost_usd else tokens,
     )
 
 

@@ -15,7 +15,8 @@ from pydantic import TypeAdapter
 from spanjury_infra.errors import LogUnavailable
 from spanjury_infra.log.base import Log, Record
 from spanjury_infra.log.group_commit import GroupCommit
-from spanjury_schemas.entities import ENTITY_TYPES, Entity
+from spanjury_schemas.configuration import ENTITY_TYPES
+from spanjury_schemas.entities import Entity
 from spanjury_schemas.events import Change, ConfigurationChanged
 from spanjury_schemas.topics import Topic
 
@@ -106,6 +107,11 @@ class Control:
         end = len(history) if position is None else bisect_right(history, position, key=lambda each: each[0])
         latest = {entity_id: entity for _, entity_id, entity in history[:end]}
         return [cast(E, entity) for entity in latest.values() if entity]
+
+    def versions(self, kind: type[E], project: str, entity_id: str) -> dict[int, E]:
+        """Each version that an entity has had, by the position from which it held."""
+        history = self._history.get((kind.collection, project), [])
+        return {position: cast(E, entity) for position, each, entity in history if entity and each == entity_id}
 
     async def reach(self, position: int) -> None:
         try:

@@ -1,7 +1,7 @@
 """Configuration, as it is kept on the `control` topic."""
 
 from datetime import datetime
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import polars as pl
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
@@ -46,99 +46,6 @@ class ApiKey(Entity):
     created_at: datetime
 
 
-class Evaluator(Entity):
-    """What every kind of evaluator has: which traces it sees, and whether it can fail them."""
-
-    collection = "evaluators"
-
-    kind: str
-    enabled: bool = True
-    advisory: bool | None = Field(
-        None, description="An advisory score never changes a verdict. Null takes the kind's default."
-    )
-    agents: Names = Field((), description="Only these agents. Empty means all.")
-    envs: tuple[Env, ...] = Field((), description="Only these environments. Empty means all.")
-    sample_rate: float = Field(1.0, ge=0, le=1, description="The share of traces that it grades.")
-
-    @property
-    def blocks(self) -> bool:
-        return not self.advisory
-
-
-class RunOutcome(Evaluator):
-    """Fails a run that ended in an error, or that never recovered from a failed model call or agent."""
-
-    kind: Literal["run_outcome"] = "run_outcome"
-
-
-class ToolSuccess(Evaluator):
-    """Fails a run in which a tool call failed."""
-
-    kind: Literal["tool_success"] = "tool_success"
-
-
-class ToolConsistency(Evaluator):
-    """Fails a run in which the model asked for a tool call that never ran."""
-
-    kind: Literal["tool_consistency"] = "tool_consistency"
-    ignore: Names = Field((), description="Tools that are not meant to run inside the trace.")
-
-
-class Latency(Evaluator):
-    """Fails a run that took longer than its budget."""
-
-    kind: Literal["latency"] = "latency"
-    budget_ms: float | None = Field(None, gt=0, description="Until it is set, 60 s applies as advice.")
-
-    @property
-    def blocks(self) -> bool:
-        return self.budget_ms is not None if self.advisory is None else not self.advisory
-
-
-class RequiredTools(Evaluator):
-    """Fails a run that did not call each of the listed tools."""
-
-    kind: Literal["required_tools"] = "required_tools"
-    tools: Names = ()
-
-
-class _Advice(Evaluator):
-    """Judges by signs that can mislead, so it blocks only when told to."""
-
-    @property
-    def blocks(self) -> bool:
-        return self.advisory is False
-
-
-class ToolLoop(_Advice):
-    """Fails a run that called a tool again and again with the same arguments."""
-
-    kind: Literal["tool_loop"] = "tool_loop"
-    repeats: int = Field(3, ge=2, le=1_000_000, description="It fails at this many identical calls.")
-    ignore: Names = Field((), description="Tools that are meant to be polled.")
-
-
-class ToolErrorInResult(_Advice):
-    """Fails a run in which a tool call has no error status, but its result reports an error."""
-
-    kind: Literal["tool_error_in_result"] = "tool_error_in_result"
-
-
-AnyEvaluator = Annotated[
-    RunOutcome | ToolSuccess | ToolConsistency | Latency | RequiredTools | ToolLoop | ToolErrorInResult,
-    Field(discriminator="kind"),
-]
-
-DEFAULT_EVALUATORS = (
-    RunOutcome(id="run_outcome"),
-    ToolSuccess(id="tool_success"),
-    ToolConsistency(id="tool_consistency"),
-    Latency(id="latency"),
-    RequiredTools(id="required_tools"),
-    ToolLoop(id="tool_loop"),
-    ToolErrorInResult(id="tool_error_in_result"),
-)
-
 PerMillion = Annotated[float, Field(ge=0, le=1e6, description="US dollars for a million tokens.")]
 
 
@@ -155,7 +62,7 @@ class Price(Entity):
     reasoning: PerMillion | None = Field(None, description="Null means the price of output.")
 
 
-def _usable(pattern: str) -> str:
+def usable_pattern(pattern: str) -> str:
     try:
         matches_nothing = pl.Series([""]).str.contains(pattern).item()
     except pl.exceptions.PolarsError as error:
@@ -165,7 +72,7 @@ def _usable(pattern: str) -> str:
     return pattern
 
 
-Patterns = Annotated[tuple[Annotated[Name, AfterValidator(_usable)], ...], Field(max_length=50)]
+Patterns = Annotated[tuple[Annotated[Name, AfterValidator(usable_pattern)], ...], Field(max_length=50)]
 
 
 class Privacy(Entity):
@@ -177,13 +84,3 @@ class Privacy(Entity):
     patterns: Patterns = Field((), description="Regular expressions for text to mask.")
     keys: Patterns = Field((), description="Regular expressions for the names of attributes to mask.")
     drop_content: bool = Field(False, description="Drops messages, tool arguments and results.")
-
-
-ENTITY_TYPES: dict[str, Any] = {
-    Installation.collection: Installation,
-    Project.collection: Project,
-    ApiKey.collection: ApiKey,
-    Price.collection: Price,
-    Privacy.collection: Privacy,
-    Evaluator.collection: AnyEvaluator,
-}

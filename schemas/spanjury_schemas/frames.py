@@ -208,12 +208,34 @@ SCORE: Columns = {
 CHECKED = pl.Schema({**_SUMMARY, "expected_scores": pl.Int64, "scores": pl.List(pl.Struct(SCORE)), "faults": FAULTS})
 """The `scores` topic. `expected_scores` counts the blocking evaluators that must report."""
 
+PART: Columns = {
+    "name": pl.String,
+    "span_id": pl.String,
+    "status": pl.String,
+    "passed": pl.Boolean,
+    "value": pl.Float64,
+    "label": pl.String,
+    "reason": pl.String,
+}
+
+JUDGEMENT: Columns = {
+    "label": pl.String,
+    "spread": pl.Float64,
+    "parts": pl.List(pl.Struct(PART)),
+    "model": pl.String,
+    "cost_usd": pl.Float64,
+    "eval_trace_id": pl.String,
+}
+"""What only the judge stage says of a score."""
+
 SCORES = pl.Schema(
     {
         "project": pl.String,
         "at": TIME,
         "subject_id": pl.String,
+        "subject_type": pl.String,
         **SCORE,
+        **JUDGEMENT,
         "sequence": pl.Int64,
         "withdrawn": pl.UInt8,
     }

@@ -35,10 +35,11 @@ PLAIN_KINDS = [SpanKind.HTTP, SpanKind.DATABASE, SpanKind.FUNCTION, SpanKind.LOG
 
 
 class Purpose(StrEnum):
-    """`agent` traces are graded and listed. `other` traces hold no AI span."""
+    """`agent` traces are graded and listed. `other` traces hold no AI span. `internal` ones are our own calls."""
 
     AGENT = "agent"
     OTHER = "other"
+    INTERNAL = "internal"
 
 
 class State(StrEnum):
@@ -58,8 +59,22 @@ class ScoreStatus(StrEnum):
     """Only an `ok` score passes or fails."""
 
     OK = "ok"
+    PENDING = "pending"
     SKIPPED = "skipped"
+    UNSUPPORTED = "unsupported"
+    UNPARSEABLE = "unparseable"
     JUDGE_ERROR = "judge_error"
+
+
+class Level(StrEnum):
+    """The last four grade each step of their kind, and a run fails if one of its steps does."""
+
+    CONVERSATION = "CONVERSATION"
+    AGENT_RUN = "AGENT_RUN"
+    SPAN = "SPAN"
+    TOOL = "TOOL"
+    GENERATION = "GENERATION"
+    CHAIN = "CHAIN"
 
 
 class SubjectType(StrEnum):

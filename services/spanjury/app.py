@@ -20,6 +20,8 @@ from spanjury.pages import router as pages
 from spanjury.pipeline.api import probes
 from spanjury.pipeline.api import router as pipeline
 from spanjury.project_settings.api import router as project_settings
+from spanjury.providers.api import router as providers
+from spanjury.reviews.api import router as reviews
 from spanjury.runtime import Roles, Runtime
 from spanjury.stats.api import router as stats
 from spanjury.traces.api import router as traces
@@ -61,6 +63,8 @@ def create_app(runtime: Runtime, roles: Roles) -> FastAPI:
             agents,
             users,
             evaluators,
+            providers,
+            reviews,
             verdicts,
             transfer,
             project_settings,

@@ -8,11 +8,13 @@ from spanjury.clusters import pages as clusters
 from spanjury.conversations import pages as conversations
 from spanjury.evaluators import pages as evaluators
 from spanjury.pipeline import pages as pipeline
+from spanjury.providers import pages as providers
+from spanjury.reviews import pages as reviews
 from spanjury.stats import pages as stats
 from spanjury.traces import pages as traces
 from spanjury.users import pages as users
 
-FEATURES = (access, stats, traces, conversations, users, agents, clusters, evaluators, pipeline)
+FEATURES = (access, stats, traces, conversations, users, agents, clusters, evaluators, providers, reviews, pipeline)
 MAX_FORM_BYTES = 2**16
 
 router = APIRouter(max_body_size=MAX_FORM_BYTES)

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from spanjury_schemas.entities import Latency, RequiredTools, RunOutcome, ToolConsistency, ToolSuccess
+from spanjury_schemas.evaluators import Latency, RequiredTools, RunOutcome, ToolConsistency, ToolSuccess
 from tests.support.grading import graded, trace_of
 from tests.support.spans import Run, content, finished, request, said
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from spanjury_schemas.entities import DEFAULT_EVALUATORS, Latency, RequiredTools, RunOutcome, ToolSuccess
+from spanjury_schemas.evaluators import DEFAULT_EVALUATORS, Latency, RequiredTools, RunOutcome, ToolSuccess
 from spanjury_schemas.frames import FAULTS
 from tests.support.grading import graded, trace_of
 from tests.support.spans import Run, finished, request, said

@@ -5,7 +5,8 @@ from xxhash import xxh3_64_intdigest
 
 from spanjury_core.masking.requests import masked
 from spanjury_core.reading.arguments import arguments_hash
-from spanjury_schemas.entities import Privacy, ToolLoop
+from spanjury_schemas.entities import Privacy
+from spanjury_schemas.evaluators import ToolLoop
 from tests.support.grading import graded, trace_of
 from tests.support.spans import Run, pairs, request
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from spanjury_core.reading.results import reported_errors
-from spanjury_schemas.entities import ToolErrorInResult
+from spanjury_schemas.evaluators import ToolErrorInResult
 from tests.support.grading import trace_of
 from tests.support.spans import Run, finished, pairs
 

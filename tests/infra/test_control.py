@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from spanjury_infra.control import Control, VersionConflict, delete, put
-from spanjury_schemas.entities import Evaluator, Latency
+from spanjury_schemas.evaluators import Evaluator, Latency
 
 
 @pytest.fixture

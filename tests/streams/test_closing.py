@@ -4,7 +4,8 @@ import pytest
 
 from spanjury_infra.clickhouse import tables
 from spanjury_infra.control import put
-from spanjury_schemas.entities import Price, RequiredTools
+from spanjury_schemas.entities import Price
+from spanjury_schemas.evaluators import RequiredTools
 from spanjury_streams.stages import Assemble
 from tests.support.spans import MS, Run, finished, said
 

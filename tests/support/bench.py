@@ -12,7 +12,7 @@ from spanjury_infra.clickhouse.clusters import Selection
 from spanjury_infra.clickhouse.where import scoped
 from spanjury_infra.control import Control, put
 from spanjury_infra.log.sqlite import SqliteLog
-from spanjury_schemas.entities import DEFAULT_EVALUATORS
+from spanjury_schemas.evaluators import DEFAULT_EVALUATORS
 from spanjury_schemas.frames import DECISIONS
 from spanjury_schemas.topics import Topic
 from spanjury_schemas.words import Cause

@@ -7,7 +7,7 @@ from spanjury_core.otlp.decode import decode
 from spanjury_core.reading.normalize import normalize
 from spanjury_core.summary.traces import summarize
 from spanjury_core.verdicts import decide_traces
-from spanjury_schemas.entities import DEFAULT_EVALUATORS
+from spanjury_schemas.evaluators import DEFAULT_EVALUATORS
 from spanjury_schemas.frames import SKELETON
 from tests.support.spans import request
 

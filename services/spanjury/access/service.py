@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from spanjury.access.principal import Action, Principal, fingerprint
 from spanjury.errors import Conflict, Forbidden, NotFound
 from spanjury_infra.control import Control, VersionConflict, delete, put
-from spanjury_schemas.entities import DEFAULT_EVALUATORS, ApiKey, Name, Project, Slug
+from spanjury_schemas.entities import ApiKey, Name, Project, Slug
+from spanjury_schemas.evaluators import DEFAULT_EVALUATORS
 from spanjury_schemas.words import Env, Scope
 
 FIRST_PROJECT = "default"

@@ -7,7 +7,8 @@ from pydantic import ValidationError
 from spanjury.dependencies import Caller, Running
 from spanjury.evaluators import service
 from spanjury.paging import Page, Paging, page_of
-from spanjury_schemas.entities import AnyEvaluator, Evaluator
+from spanjury_schemas.configuration import AnyEvaluator
+from spanjury_schemas.evaluators import Evaluator
 
 router = APIRouter(tags=["evaluators"], prefix="/evaluators")
 

@@ -7,7 +7,7 @@ from spanjury.evaluators import service
 from spanjury.web.forms import fields_of
 from spanjury.web.routes import page_router
 from spanjury.web.view import Context, Viewing
-from spanjury_schemas.entities import AnyEvaluator
+from spanjury_schemas.configuration import AnyEvaluator
 
 router = page_router("/evaluators")
 

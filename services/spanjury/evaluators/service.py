@@ -8,7 +8,8 @@ from spanjury_infra.clickhouse.breakdowns import score_tallies
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.where import between, scoped, traces_matching
 from spanjury_infra.control import Control, VersionConflict, delete, put
-from spanjury_schemas.entities import AnyEvaluator, Evaluator
+from spanjury_schemas.configuration import AnyEvaluator
+from spanjury_schemas.evaluators import Evaluator
 from spanjury_schemas.filters import TraceFilter, Window
 
 MAX_EVALUATORS = 200

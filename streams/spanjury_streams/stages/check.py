@@ -7,7 +7,7 @@ import polars as pl
 
 from spanjury_core.checks import grade
 from spanjury_infra.log.base import Record
-from spanjury_schemas.entities import Evaluator
+from spanjury_schemas.evaluators import Evaluator
 from spanjury_schemas.frames import CHECKED
 from spanjury_schemas.topics import Topic
 from spanjury_streams.records import append_frame, frame_bytes, read_frames, repack

@@ -9,7 +9,7 @@ from spanjury_core.verdicts import decide_traces
 from spanjury_infra.clickhouse import tables
 from spanjury_infra.log.base import Record
 from spanjury_schemas.clusters import FAILED
-from spanjury_schemas.frames import SCORES, TIME, TRACE_KEY, TURN
+from spanjury_schemas.frames import JUDGEMENT, SCORES, TIME, TRACE_KEY, TURN
 from spanjury_schemas.topics import Topic
 from spanjury_schemas.words import Purpose, State, SubjectType, Verdict
 from spanjury_streams.records import append_frame, frame_bytes, read_frames, repack
@@ -107,4 +107,6 @@ def _supersede(decided: pl.DataFrame, stored: pl.DataFrame, now_ns: int) -> tupl
         decided_at=pl.lit(now_ns).cast(TIME),
     )
     scores = fresh.select("project", "at", "sequence", "scores", subject_id="trace_id", withdrawn=pl.lit(0, pl.UInt8))
-    return fresh, scores.explode("scores").unnest("scores").select(SCORES.names())
+    return fresh, scores.explode("scores").unnest("scores").with_columns(
+        **{name: pl.lit(None, kind) for name, kind in JUDGEMENT.items()}, subject_type=pl.lit("trace")
+    ).select(SCORES.names())

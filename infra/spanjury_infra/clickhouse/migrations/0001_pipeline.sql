@@ -164,6 +164,7 @@ CREATE TABLE IF NOT EXISTS scores (
     project LowCardinality(String),
     at DateTime64(9, 'UTC'),
     subject_id String,
+    subject_type LowCardinality(String),
     evaluator LowCardinality(String),
     sequence Int64,
     withdrawn UInt8,
@@ -173,11 +174,20 @@ CREATE TABLE IF NOT EXISTS scores (
     passed Nullable(Bool),
     value Nullable(Float64),
     reason String,
-    span_id Nullable(String)
+    span_id Nullable(String),
+    label LowCardinality(Nullable(String)),
+    spread Nullable(Float64),
+    parts Array(Tuple(
+        name String, span_id Nullable(String), status String, passed Nullable(Bool), value Nullable(Float64),
+        label Nullable(String), reason String
+    )),
+    model LowCardinality(Nullable(String)),
+    cost_usd Nullable(Float64),
+    eval_trace_id Nullable(String)
 )
 ENGINE = ReplacingMergeTree(sequence, withdrawn)
 PARTITION BY toMonday(at)
-ORDER BY (project, at, subject_id, evaluator)
+ORDER BY (project, at, subject_id, subject_type, evaluator)
 SETTINGS index_granularity = 1024, $SETTINGS;
 
 CREATE TABLE IF NOT EXISTS turns (

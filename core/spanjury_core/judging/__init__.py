@@ -1,0 +1,1 @@
+"""Evaluators that read what was said and done: judges, assertions, code and collections."""

@@ -1,0 +1,19 @@
+"""Every kind of entity that the `control` topic keeps."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from spanjury_schemas.entities import ApiKey, Installation, Price, Privacy, Project
+from spanjury_schemas.evaluators import Evaluator, StructuralKind
+from spanjury_schemas.judges import JudgingKind
+from spanjury_schemas.providers import Model, Provider
+from spanjury_schemas.reviews import REVIEW_ENTITIES
+
+AnyEvaluator = Annotated[StructuralKind | JudgingKind, Field(discriminator="kind")]
+
+ENTITY_TYPES: dict[str, Any] = {
+    **{each.collection: each for each in (Installation, Project, ApiKey, Price, Privacy, Provider, Model)},
+    **{each.collection: each for each in REVIEW_ENTITIES},
+    Evaluator.collection: AnyEvaluator,
+}

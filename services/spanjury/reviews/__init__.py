@@ -1,0 +1,1 @@
+"""Scores from people, review queues and labels."""

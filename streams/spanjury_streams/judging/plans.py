@@ -1,0 +1,15 @@
+"""Evaluators' plans, from the configuration. An evaluator gets a new version whenever its plan changes."""
+
+from spanjury_core.judging.plans import Plan
+from spanjury_infra.control import Control
+from spanjury_schemas.evaluators import Evaluator
+from spanjury_schemas.providers import Model
+
+
+def plan_of(control: Control, project: str, evaluator: Evaluator, position: int | None = None) -> Plan:
+    return Plan.of(evaluator, control.all(Evaluator, project, position), control.all(Model, project, position))
+
+
+def plans_by_version(control: Control, project: str, evaluator_id: str) -> dict[int, Plan]:
+    versions = control.versions(Evaluator, project, evaluator_id)
+    return {each.version: plan_of(control, project, each, position) for position, each in versions.items()}
