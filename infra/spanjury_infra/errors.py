@@ -13,5 +13,13 @@ class TablesUnavailable(Unavailable):
     pass
 
 
+class ProviderDown(Exception):
+    """A model cannot answer now, and may later. Nothing waits for it. The message is for users."""
+
+
+class PromptRefused(Exception):
+    """A model will never answer this prompt. The message is for users."""
+
+
 class SetupError(Exception):
     """The process cannot start until an operator mends what the message names."""

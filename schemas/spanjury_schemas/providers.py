@@ -1,25 +1,107 @@
 """Providers of language models, a project's pointers to them, and what is asked and answered."""
 
 from dataclasses import dataclass
-from typing import Any
+from enum import StrEnum
+from ipaddress import ip_address
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, HttpUrl, JsonValue, StringConstraints, TypeAdapter
+from pydantic_core import to_json
 
 from spanjury_schemas.entities import Entity, Name, Slug
 
 DEFAULT_MODEL = "default"
+LOCAL = "local"
+
+
+class ProviderKind(StrEnum):
+    OPENAI = "openai"
+    OPENROUTER = "openrouter"
+    ANTHROPIC = "anthropic"
+    COMPATIBLE = "compatible"
+    """Any other server with OpenAI's API for chat completions."""
+
+
+_VENDORS = {
+    "api.openai.com": "openai",
+    "openrouter.ai": "openrouter",
+    "api.anthropic.com": "anthropic",
+    "generativelanguage.googleapis.com": "google",
+    "api.cerebras.ai": "cerebras",
+    "api.deepseek.com": "deepseek",
+    "api.fireworks.ai": "fireworks",
+    "api.groq.com": "groq",
+    "api.mistral.ai": "mistral",
+    "api.together.xyz": "together",
+    "api.x.ai": "x-ai",
+}
+_PRIVATE_SUFFIXES = (".localhost", ".local", ".internal", ".lan", ".home.arpa", ".svc")
+_SET_BY_SPANJURY = {"model", "messages", "system", "stream", "n", "temperature", "max_tokens", "max_completion_tokens"}
+_MAX_PARAMETER_BYTES = 8192
+_URL = TypeAdapter(HttpUrl)
+
+
+def _base_url(text: str) -> str:
+    if not text.lower().startswith(("http://", "https://")):
+        raise ValueError("it must begin with http:// or https://")
+    url = _URL.validate_python(text)
+    if url.username or url.password or url.query is not None or url.fragment is not None:
+        raise ValueError("it is shown to the whole project, so it may not have a password, a query or a fragment")
+    return str(url).rstrip("/").removesuffix("/chat/completions").removesuffix("/messages")
+
+
+def _extra_parameters(parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if taken := _SET_BY_SPANJURY & parameters.keys():
+        raise ValueError(f"`{min(taken)}` cannot be an extra parameter, because Spanjury sets it")
+    if len(to_json(parameters)) > _MAX_PARAMETER_BYTES:
+        raise ValueError(f"they may take {_MAX_PARAMETER_BYTES} bytes as JSON")
+    return parameters
+
+
+BaseUrl = Annotated[str, StringConstraints(strip_whitespace=True, max_length=1000), AfterValidator(_base_url)]
+Concurrency = Annotated[int, Field(ge=1, le=2000)]
+Timeout = Annotated[float, Field(gt=0, le=900, description="Seconds to wait for a reply.")]
 
 
 class Provider(Entity):
     collection = "providers"
 
-    concurrency: int = 32
+    kind: ProviderKind = ProviderKind.COMPATIBLE
+    base_url: BaseUrl
+    sealed_key: str | None = Field(None, repr=False)
+    """Encrypted for this project, id and URL. It must not leave the server either."""
+    concurrency: Concurrency = 16
+    timeout: Timeout = 120
+
+    @property
+    def vendor(self) -> str | None:
+        """Whose list prices hold, as genai-prices names them: `local` for a private server, None if unknown."""
+        if self.kind != ProviderKind.COMPATIBLE:
+            return self.kind.value
+        host = urlsplit(self.base_url).hostname or ""
+        return LOCAL if _looks_private(host) else _VENDORS.get(host)
+
+
+def _looks_private(host: str) -> bool:
+    try:
+        return not ip_address(host).is_global
+    except ValueError:
+        return "." not in host or host.endswith(_PRIVATE_SUFFIXES)
 
 
 class Model(Entity):
     collection = "models"
 
     provider: Slug
-    name: Name
-    max_tokens: int = 1024
+    name: Name = Field(description="What the provider calls the model.")
+    max_tokens: int = Field(2048, ge=16, le=200_000, description="The longest reply, with its reasoning.")
+    temperature: float | None = Field(
+        0, ge=0, le=2, description="Null leaves it to the provider. It is not sent to a model that refuses it."
+    )
+    parameters: Annotated[dict[str, JsonValue], AfterValidator(_extra_parameters)] = Field(
+        {}, description='Added to each request, such as {"reasoning_effort": "low"}.'
+    )
 
 
 @dataclass(frozen=True)

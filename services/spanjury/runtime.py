@@ -22,6 +22,9 @@ from spanjury_infra.installation import bind_tables
 from spanjury_infra.log.base import Log
 from spanjury_infra.log.kafka import KafkaCluster, KafkaLog
 from spanjury_infra.log.sqlite import SqliteLog
+from spanjury_infra.models.client import ModelClient
+from spanjury_infra.outbound.policy import OutboundPolicy
+from spanjury_infra.secrets import Vault, secret_in_file
 from spanjury_infra.similarity.matcher import Matcher
 from spanjury_infra.similarity.messages import Setup
 from spanjury_streams.intake import Intake
@@ -61,6 +64,8 @@ class Runtime:
     """None in a process that is only a gateway."""
     matcher: Matcher | None
     """None unless this process runs the cluster stage, with embeddings."""
+    vault: Vault
+    models: ModelClient
 
     @property
     def db(self) -> Database:
@@ -85,6 +90,10 @@ async def open_runtime(settings: Settings, roles: Roles, data_dir: Path | None) 
             tables = db.another()
             stack.callback(tables.close)
 
+        vault = _vault(settings, data_dir)
+        models = ModelClient(OutboundPolicy.allowing(settings.allow_outbound), vault)
+        stack.push_async_callback(models.close)
+
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
 
         def in_background(work: Coroutine[Any, Any, None]) -> None:
@@ -101,14 +110,23 @@ async def open_runtime(settings: Settings, roles: Roles, data_dir: Path | None) 
         if matcher := _matcher(settings, data_dir, scratch) if Cluster.name in roles.stages else None:
             in_background(matcher.run())
         if db and roles.stages:
-            context = Context(log, db, control, settings.orphan_timeout, settings.public_url, matcher=matcher)
+            context = Context(
+                log,
+                db,
+                control,
+                settings.orphan_timeout,
+                settings.public_url,
+                matcher=matcher,
+                models=models,
+                judge_deadline_s=settings.judge_deadline,
+            )
             workers = [Worker(stage(context), progress) for stage in stages if stage.name in roles.stages]
             in_background(_run(log, workers, scratch))
         if loading:
             await loading
         intake = Intake(log, control, progress, settings.max_backlog)
         otlp_url = settings.public_url if roles.gateway else None
-        yield Runtime(settings.public_url, otlp_url, log, control, progress, intake, tables, matcher)
+        yield Runtime(settings.public_url, otlp_url, log, control, progress, intake, tables, matcher, vault, models)
 
 
 def _claim(stack: AsyncExitStack, data_dir: Path) -> Path:
@@ -144,6 +162,12 @@ def _open_tables(settings: Settings, data_dir: Path | None) -> Database:
     if data_dir is None:
         raise SetupError("Set SPANJURY_CLICKHOUSE, or run everything in one process with `spanjury up`.")
     return Database.embedded(data_dir / "tables")
+
+
+def _vault(settings: Settings, data_dir: Path | None) -> Vault:
+    if settings.secret_key:
+        return Vault(settings.secret_key.get_secret_value())
+    return Vault(secret_in_file(data_dir / "secret.key") if data_dir else None)
 
 
 def _matcher(settings: Settings, data_dir: Path | None, scratch: Path) -> Matcher | None:

@@ -2,14 +2,23 @@
 
 from typing import Annotated
 
-from pydantic import ByteSize, Field, SecretStr, StringConstraints
+from pydantic import AfterValidator, ByteSize, Field, SecretStr, StringConstraints
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from spanjury_infra.outbound.policy import OutboundPolicy
+
+
+def _hosts_and_networks(text: str) -> str:
+    OutboundPolicy.allowing(text)
+    return text
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="SPANJURY_", env_ignore_empty=True, frozen=True)
 
     api_key: SecretStr | None = None
+    secret_key: SecretStr | None = Field(None, min_length=32)
+    allow_outbound: Annotated[str, AfterValidator(_hosts_and_networks)] = ""
     public_url: Annotated[str, StringConstraints(pattern="^https?://")] | None = None
 
     kafka: str | None = None
@@ -29,5 +38,6 @@ class Settings(BaseSettings):
     input_key: SecretStr | None = None
 
     orphan_timeout: float = Field(300, gt=0, le=86_400)
+    judge_deadline: float = Field(600, gt=0, le=86_400)
     stuck_after: float = Field(60, gt=0)
     max_backlog: ByteSize = ByteSize(2 * 2**30)

@@ -3,7 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -13,6 +13,7 @@ from polars.exceptions import PanicException
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.control import Control
 from spanjury_infra.log.base import Log, Record
+from spanjury_infra.models.client import ModelClient
 from spanjury_infra.similarity.matcher import Matcher
 from spanjury_schemas.topics import Topic
 from spanjury_streams.records import halve_frame, read_frames
@@ -33,6 +34,9 @@ class Context:
     now_ns: Callable[[], int] = time.time_ns
     matcher: Matcher | None = None
     """None if embeddings are turned off."""
+    models: ModelClient = field(default_factory=ModelClient)
+    judge_deadline_s: float = 600
+    """How long a blocking judge may leave a verdict pending."""
 
     def now(self) -> datetime:
         return datetime.fromtimestamp(self.now_ns() / 1e9, UTC)

@@ -1,0 +1,83 @@
+"""Anthropic's messages."""
+
+import anthropic
+import httpx2
+from pydantic import BaseModel
+
+from spanjury_infra.models.dialect import HEADERS, Dialect, Json, Tokens, unreachable
+from spanjury_infra.models.failures import Rejection
+from spanjury_schemas.providers import Prompt, Provider, Reply
+
+
+class _Client(anthropic.AsyncAnthropic):
+    @property
+    def default_headers(self) -> dict[str, str | anthropic.Omit]:
+        """Without the headers that the library takes from the environment."""
+        return {**HEADERS, **self.auth_headers, "anthropic-version": "2023-06-01"}
+
+
+class _Block(BaseModel):
+    type: str
+    text: str = ""
+
+
+class _Usage(BaseModel):
+    input_tokens: Tokens = None
+    output_tokens: Tokens = None
+    cache_read_input_tokens: Tokens = None
+    cache_creation_input_tokens: Tokens = None
+
+
+class _Message(BaseModel):
+    content: list[_Block]
+    stop_reason: str | None = None
+    usage: _Usage = _Usage()
+
+
+class AnthropicMessages(Dialect):
+    api = "a message of Anthropic's API"
+
+    def __init__(self, provider: Provider, key: str, http: httpx2.AsyncClient) -> None:
+        self._client = _Client(
+            # With no key at all, the library would look for the operator's own.
+            api_key=key or "none",
+            base_url=provider.base_url.removesuffix("/v1"),
+            http_client=http,
+            max_retries=0,
+            timeout=None,
+            open_telemetry=False,
+        )
+
+    def formats(self, schema: Json) -> list[Json]:
+        try:
+            accepted = anthropic.transform_schema(schema)
+        except (ValueError, TypeError, AssertionError):
+            # Its ways of saying that the API cannot enforce a schema.
+            return []
+        return [{"output_config": {"format": {"type": "json_schema", "schema": accepted}}}]
+
+    def _conversation(self, prompt: Prompt) -> Json:
+        system = {"system": prompt.system} if prompt.system else {}
+        return {**system, "messages": [{"role": "user", "content": prompt.user}]}
+
+    async def _post(self, body: bytes) -> httpx2.Response:
+        try:
+            return await self._client.post("/v1/messages", cast_to=httpx2.Response, content=body)
+        except anthropic.APIStatusError as error:
+            return error.response
+        except anthropic.APIConnectionError as error:
+            raise unreachable(error) from error
+
+    def _read(self, body: bytes) -> Reply:
+        message = _Message.model_validate_json(body)
+        if message.stop_reason == "refusal":
+            raise Rejection("declined the prompt: its content filter stopped the reply.")
+        usage = message.usage
+        cached = (usage.cache_read_input_tokens or 0) + (usage.cache_creation_input_tokens or 0)
+        return Reply(
+            text="".join(block.text for block in message.content if block.type == "text"),
+            input_tokens=None if usage.input_tokens is None else usage.input_tokens + cached,
+            output_tokens=usage.output_tokens,
+            cache_read_tokens=usage.cache_read_input_tokens,
+            cut_short=message.stop_reason in ("max_tokens", "model_context_window_exceeded"),
+        )

@@ -1,0 +1,116 @@
+"""OpenAI's chat completions, which most other servers speak too."""
+
+from typing import Annotated
+
+import httpx2
+import openai
+from pydantic import BaseModel, Field, OnErrorOmit, TypeAdapter
+
+from spanjury_infra.models.dialect import HEADERS, Dialect, Json, Manner, Tokens, unreachable
+from spanjury_infra.models.failures import Failure, Rejection, failure_of
+from spanjury_schemas.providers import Prompt, Provider, Reply
+
+
+class _Client(openai.AsyncOpenAI):
+    @property
+    def default_headers(self) -> dict[str, str | openai.Omit]:
+        """Without the organization, project and other headers that the library takes from the environment."""
+        return {**HEADERS, **self.auth_headers}
+
+
+class _Text(BaseModel):
+    text: str
+
+
+class _Message(BaseModel):
+    content: str | list[OnErrorOmit[_Text]] | None = None
+    refusal: str | None = None
+
+
+class _Choice(BaseModel):
+    message: _Message
+    finish_reason: str | None = None
+
+
+class _Cached(BaseModel):
+    cached_tokens: Tokens = None
+
+
+class _Usage(BaseModel):
+    prompt_tokens: Tokens = None
+    completion_tokens: Tokens = None
+    total_tokens: Tokens = None
+    prompt_tokens_details: _Cached | None = None
+    cost: Annotated[float, Field(ge=0, le=1e6)] | Json | None = None
+
+
+class _Completion(BaseModel):
+    choices: list[_Choice] = Field(min_length=1)
+    usage: _Usage | None = None
+
+
+class _Error(BaseModel):
+    code: int = Field(ge=400, le=599)
+
+
+class _LateError(BaseModel):
+    """OpenRouter sends 200 before the model has answered."""
+
+    error: _Error
+
+
+_EITHER: TypeAdapter[_Completion | _LateError] = TypeAdapter(_Completion | _LateError)
+
+
+class OpenAIChat(Dialect):
+    api = "a chat completion"
+
+    def __init__(self, provider: Provider, key: str, http: httpx2.AsyncClient) -> None:
+        self._client = _Client(
+            api_key=key, admin_api_key="", base_url=provider.base_url, http_client=http, max_retries=0, timeout=None
+        )
+        self._options: openai.RequestOptions = {} if key else {"headers": {"Authorization": openai.omit}}
+        # OpenAI's reasoning models refuse the old name, and Ollama silently ignores the new one.
+        if provider.vendor == "openai":
+            self.manner = Manner("max_completion_tokens")
+
+    def formats(self, schema: Json) -> list[Json]:
+        named = [{"name": "reply", "schema": schema, "strict": strict} for strict in (True, False)]
+        ways: list[Json] = [*({"type": "json_schema", "json_schema": each} for each in named), {"type": "json_object"}]
+        return [{"response_format": each} for each in ways]
+
+    def _conversation(self, prompt: Prompt) -> Json:
+        system = [{"role": "system", "content": prompt.system}] if prompt.system else []
+        return {"messages": [*system, {"role": "user", "content": prompt.user}]}
+
+    async def _post(self, body: bytes) -> httpx2.Response:
+        try:
+            return await self._client.post(
+                "/chat/completions", cast_to=httpx2.Response, content=body, options=self._options
+            )
+        except openai.APIStatusError as error:
+            return error.response
+        except openai.APIConnectionError as error:
+            raise unreachable(error) from error
+
+    def _read(self, body: bytes) -> Reply:
+        completion = _EITHER.validate_json(body)
+        if isinstance(completion, _LateError):
+            raise failure_of(completion.error.code, body, {})
+        choice, usage = completion.choices[0], completion.usage or _Usage()
+        if choice.message.refusal or choice.finish_reason == "content_filter":
+            raise Rejection(f"declined the prompt: {choice.message.refusal or 'its content filter stopped the reply.'}")
+        if choice.finish_reason == "error":
+            raise Failure("failed in the middle of its reply.", transient=True)
+        content, produced = choice.message.content or "", usage.completion_tokens
+        # Google and xAI count reasoning in the total alone.
+        if produced is not None and usage.prompt_tokens and usage.total_tokens:
+            produced = max(produced, usage.total_tokens - usage.prompt_tokens)
+        return Reply(
+            text=content if isinstance(content, str) else "".join(part.text for part in content),
+            input_tokens=usage.prompt_tokens,
+            output_tokens=produced,
+            cache_read_tokens=usage.prompt_tokens_details.cached_tokens if usage.prompt_tokens_details else None,
+            cost_usd=usage.cost if isinstance(usage.cost, float) else None,
+            cut_short=choice.finish_reason == "length",
+        )

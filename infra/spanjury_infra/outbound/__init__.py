@@ -1,0 +1,1 @@
+"""Calls to addresses that a project's users choose."""
