@@ -15,13 +15,15 @@ from spanjury_schemas.words import Scope
 
 class Action(Enum):
     INGEST = "send traces"
+    GIVE_FEEDBACK = "send feedback"
     READ = "read"
+    REVIEW = "give, change or delete a person's review"
     ADMINISTER = "administer the project"
 
 
 _ALLOWED = {
-    Scope.INGEST: {Action.INGEST},
-    Scope.CI: {Action.INGEST, Action.READ},
+    Scope.INGEST: {Action.INGEST, Action.GIVE_FEEDBACK},
+    Scope.CI: {Action.INGEST, Action.GIVE_FEEDBACK, Action.READ},
     Scope.READ: {Action.READ},
     Scope.ADMIN: set(Action),
 }

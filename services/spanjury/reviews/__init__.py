@@ -1,1 +1,1 @@
-"""Scores from people, review queues and labels."""
+"""Review queues, and the page on which they are worked through."""

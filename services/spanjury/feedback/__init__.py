@@ -1,0 +1,1 @@
+"""Scores from people, SDKs and end users, their types, and labels."""
