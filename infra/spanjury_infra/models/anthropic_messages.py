@@ -4,16 +4,9 @@ import anthropic
 import httpx2
 from pydantic import BaseModel
 
-from spanjury_infra.models.dialect import HEADERS, Dialect, Json, Tokens, unreachable
+from spanjury_infra.models.dialect import NO_KEY, Dialect, Json, Tokens, send_only, unreachable
 from spanjury_infra.models.failures import Rejection
 from spanjury_schemas.providers import Prompt, Provider, Reply
-
-
-class _Client(anthropic.AsyncAnthropic):
-    @property
-    def default_headers(self) -> dict[str, str | anthropic.Omit]:
-        """Without the headers that the library takes from the environment."""
-        return {**HEADERS, **self.auth_headers, "anthropic-version": "2023-06-01"}
 
 
 class _Block(BaseModel):
@@ -38,15 +31,15 @@ class AnthropicMessages(Dialect):
     api = "a message of Anthropic's API"
 
     def __init__(self, provider: Provider, key: str, http: httpx2.AsyncClient) -> None:
-        self._client = _Client(
-            # With no key at all, the library would look for the operator's own.
-            api_key=key or "none",
+        self._client = anthropic.AsyncAnthropic(
+            api_key=key or NO_KEY,
             base_url=provider.base_url.removesuffix("/v1"),
             http_client=http,
             max_retries=0,
             timeout=None,
             open_telemetry=False,
         )
+        send_only(http, {"anthropic-version": "2023-06-01"} | (self._client.auth_headers if key else {}))
 
     def formats(self, schema: Json) -> list[Json]:
         try:

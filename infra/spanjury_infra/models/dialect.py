@@ -15,7 +15,10 @@ from spanjury_schemas.providers import Model, Prompt, Provider, Reply
 Json = dict[str, Any]
 Tokens = Annotated[int, Field(ge=0, lt=2**30)] | None
 
-HEADERS = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "spanjury"}
+NO_KEY = "none"
+"""Given to a library so that it does not look for the operator's own key. It is not sent."""
+
+_HEADERS = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "spanjury"}
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,16 @@ def _merged(ours: Json, theirs: Json) -> Json:
     if "output_config" in ours and isinstance(theirs.get("output_config"), dict):
         merged["output_config"] = ours["output_config"] | theirs["output_config"]
     return merged
+
+
+def send_only(http: httpx2.AsyncClient, headers: dict[str, str]) -> None:
+    """The libraries add headers from the environment, keys among them, and have no option against that."""
+    own = httpx2.Headers(_HEADERS | headers)
+
+    async def replace_headers(request: httpx2.Request) -> None:
+        request.headers = own
+
+    http.event_hooks = {"request": [replace_headers]}
 
 
 def unreachable(error: Exception) -> Failure:

@@ -6,16 +6,9 @@ import httpx2
 import openai
 from pydantic import BaseModel, Field, OnErrorOmit, TypeAdapter
 
-from spanjury_infra.models.dialect import HEADERS, Dialect, Json, Manner, Tokens, unreachable
+from spanjury_infra.models.dialect import NO_KEY, Dialect, Json, Manner, Tokens, send_only, unreachable
 from spanjury_infra.models.failures import Failure, Rejection, failure_of
 from spanjury_schemas.providers import Prompt, Provider, Reply
-
-
-class _Client(openai.AsyncOpenAI):
-    @property
-    def default_headers(self) -> dict[str, str | openai.Omit]:
-        """Without the organization, project and other headers that the library takes from the environment."""
-        return {**HEADERS, **self.auth_headers}
 
 
 class _Text(BaseModel):
@@ -66,10 +59,10 @@ class OpenAIChat(Dialect):
     api = "a chat completion"
 
     def __init__(self, provider: Provider, key: str, http: httpx2.AsyncClient) -> None:
-        self._client = _Client(
-            api_key=key, admin_api_key="", base_url=provider.base_url, http_client=http, max_retries=0, timeout=None
+        self._client = openai.AsyncOpenAI(
+            api_key=key or NO_KEY, base_url=provider.base_url, http_client=http, max_retries=0, timeout=None
         )
-        self._options: openai.RequestOptions = {} if key else {"headers": {"Authorization": openai.omit}}
+        send_only(http, self._client.auth_headers if key else {})
         # OpenAI's reasoning models refuse the old name, and Ollama silently ignores the new one.
         if provider.vendor == "openai":
             self.manner = Manner("max_completion_tokens")
@@ -85,9 +78,7 @@ class OpenAIChat(Dialect):
 
     async def _post(self, body: bytes) -> httpx2.Response:
         try:
-            return await self._client.post(
-                "/chat/completions", cast_to=httpx2.Response, content=body, options=self._options
-            )
+            return await self._client.post("/chat/completions", cast_to=httpx2.Response, content=body)
         except openai.APIStatusError as error:
             return error.response
         except openai.APIConnectionError as error:
