@@ -8,6 +8,8 @@ x-spanjury: &spanjury
   restart: unless-stopped
   environment:
     SPANJURY_API_KEY: ${SPANJURY_API_KEY:?Set it to a long random text, which becomes the first admin key}
+    SPANJURY_SECRET_KEY: ${SPANJURY_SECRET_KEY:?Set it to a random text of 32 characters or more, which encrypts stored keys}
+    SPANJURY_ALLOW_OUTBOUND: ${SPANJURY_ALLOW_OUTBOUND:-}
     SPANJURY_KAFKA: kafka:19092
     SPANJURY_CLICKHOUSE: http://spanjury:${CLICKHOUSE_PASSWORD:?Set it to a long random text of letters and digits}@clickhouse:8123/spanjury
     SPANJURY_QDRANT: http://qdrant:6333

@@ -57,7 +57,7 @@ def test_the_compose_file_is_valid_and_publishes_on_loopback_only():
     compose = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
     if not shutil.which(compose[0]) or subprocess.run([*compose, "version"], capture_output=True).returncode:
         skip_without("docker compose", "it checks docker-compose.yml")
-    secrets = {"SPANJURY_API_KEY": "key", "CLICKHOUSE_PASSWORD": "password"}
+    secrets = {"SPANJURY_API_KEY": "key", "SPANJURY_SECRET_KEY": "secret", "CLICKHOUSE_PASSWORD": "password"}
 
     text = subprocess.check_output([*compose, "config", "--format", "json"], cwd=ROOT, env=os.environ | secrets)
 

@@ -1,0 +1,84 @@
+"""A project's models: the names by which its judges reach a provider's."""
+
+from typing import Any
+
+from spanjury.access.principal import Action, Principal
+from spanjury.errors import BadRequest, Conflict, NotFound
+from spanjury.evaluators.dependents import new_versions, users_of_model
+from spanjury.providers import checks
+from spanjury.providers.service import get_provider
+from spanjury.providers.shapes import CheckResult
+from spanjury.runtime import Runtime
+from spanjury_infra.control import Control, VersionConflict, delete, put
+from spanjury_schemas.events import Change
+from spanjury_schemas.judges import Judge
+from spanjury_schemas.providers import Model, Provider
+
+MAX_MODELS = 200
+
+
+def list_models(control: Control, principal: Principal) -> list[Model]:
+    return control.all(Model, principal.project_for(Action.READ))
+
+
+def get_model(control: Control, principal: Principal, model_id: str) -> Model:
+    if model := control.get(Model, principal.project_for(Action.READ), model_id):
+        return model
+    raise NotFound(f"There is no model `{model_id}`.")
+
+
+def judges_using(control: Control, principal: Principal, model_id: str) -> list[str]:
+    users = users_of_model(control, principal.project_for(Action.READ), model_id)
+    return [each.id for each in users if isinstance(each, Judge)]
+
+
+async def create_model(runtime: Runtime, principal: Principal, model: Model) -> Model:
+    control, project = runtime.control, principal.project_for(Action.ADMINISTER)
+    await control.sync()
+    if control.get(Model, project, model.id):
+        raise Conflict(f"A model `{model.id}` exists already.")
+    if len(control.all(Model, project)) >= MAX_MODELS:
+        raise Conflict(f"A project may have {MAX_MODELS} models.")
+    return await _try_and_store(runtime, principal, model.model_copy(update={"version": 0}))
+
+
+async def update_model(runtime: Runtime, principal: Principal, model_id: str, changes: dict[str, Any]) -> Model:
+    """Set the given fields. If `version` is among them, the model must still be at that version."""
+    principal.project_for(Action.ADMINISTER)
+    await runtime.control.sync()
+    current = get_model(runtime.control, principal, model_id)
+    model = Model.model_validate(current.model_dump() | changes)
+    if model.id != current.id:
+        raise BadRequest("A model's `id` cannot change. Create another model.")
+    if model.version != current.version:
+        raise VersionConflict
+    return current if model == current else await _try_and_store(runtime, principal, model)
+
+
+async def delete_model(control: Control, principal: Principal, model_id: str) -> None:
+    principal.project_for(Action.ADMINISTER)
+    await control.sync()
+    await _write(control, principal, delete(get_model(control, principal, model_id)))
+
+
+async def check_model(runtime: Runtime, principal: Principal, model_id: str) -> CheckResult:
+    project = principal.project_for(Action.ADMINISTER)
+    model = get_model(runtime.control, principal, model_id)
+    return await checks.check(runtime.models, project, get_provider(runtime.control, principal, model.provider), model)
+
+
+async def _try_and_store(runtime: Runtime, principal: Principal, model: Model) -> Model:
+    control, project = runtime.control, principal.project_for(Action.ADMINISTER)
+    if not (provider := control.get(Provider, project, model.provider)):
+        raise BadRequest(f"There is no provider `{model.provider}`. Add it first.")
+    await checks.require_answer(runtime.models, project, provider, model)
+    await control.sync()
+    if not control.get(Provider, project, provider.id):
+        raise Conflict(f"The provider `{provider.id}` has been deleted meanwhile.")
+    await _write(control, principal, put(model))
+    return get_model(control, principal, model.id)
+
+
+async def _write(control: Control, principal: Principal, change: Change) -> None:
+    project = principal.project_for(Action.ADMINISTER)
+    await control.write(project, principal.name, [change, *new_versions(users_of_model(control, project, change.id))])
