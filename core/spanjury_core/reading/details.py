@@ -32,14 +32,19 @@ def with_logs_joined(stored: pl.DataFrame) -> pl.DataFrame:
     return spans.with_columns(events=pl.concat_list("events", pl.col("logs").fill_null([]))).drop("logs")
 
 
+def facts_of(spans: pl.DataFrame) -> Facts:
+    """From spans that have their logs and their whole attributes."""
+    events = spans.select("events").with_row_index("owner").explode("events").unnest("events")
+    events = events.cast({"owner": pl.Int64})
+    return Facts(Attributes.of_pairs(spans["attributes"]), events, Attributes.of_pairs(events["attributes"]))
+
+
 def detailed(stored: pl.DataFrame) -> list[dict[str, Any]]:
     """The rows of stored spans, with typed attributes, messages and sampling parameters."""
     spans = with_logs_joined(stored).with_columns(
         whole_attributes(), attribute_types=pl.col("attribute_types") + pl.col("content_types")
     )
-    events = spans.select("events").with_row_index("owner").explode("events").unnest("events")
-    events = events.cast({"owner": pl.Int64})
-    facts = Facts(Attributes.of_pairs(spans["attributes"]), events, Attributes.of_pairs(events["attributes"]))
+    facts = facts_of(spans)
     generations = (spans["kind"] == SpanKind.GENERATION).to_numpy()
     speakers = generations | spans["kind"].is_in(RUN_KINDS).to_numpy()
     inputs, outputs = (
