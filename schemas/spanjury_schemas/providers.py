@@ -1,5 +1,6 @@
 """Providers of language models, a project's pointers to them, and what is asked and answered."""
 
+import re
 from dataclasses import dataclass
 from enum import StrEnum
 from ipaddress import ip_address
@@ -39,6 +40,7 @@ _VENDORS = {
 _PRIVATE_SUFFIXES = (".localhost", ".local", ".internal", ".lan", ".home.arpa", ".svc")
 _SET_BY_SPANJURY = {"model", "messages", "system", "stream", "n", "temperature", "max_tokens", "max_completion_tokens"}
 _MAX_PARAMETER_BYTES = 8192
+_HOST = re.compile(r"\[.+\]|([\w-]{1,63}\.)*[\w-]{1,63}\.?")
 _URL = TypeAdapter(HttpUrl)
 
 
@@ -48,6 +50,8 @@ def _base_url(text: str) -> str:
     url = _URL.validate_python(text)
     if url.username or url.password or url.query is not None or url.fragment is not None:
         raise ValueError("it is shown to the whole project, so it may not have a password, a query or a fragment")
+    if not _HOST.fullmatch(url.host or ""):
+        raise ValueError("its host is neither a name nor an address")
     return str(url).rstrip("/").removesuffix("/chat/completions").removesuffix("/messages")
 
 

@@ -7,7 +7,6 @@ import socket
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from ipaddress import ip_address
 from pathlib import Path
 
 import uvicorn
@@ -24,7 +23,6 @@ from spanjury.settings import Settings
 from spanjury.tuning import tune_interpreter
 from spanjury_core.otlp.exports import Signal
 from spanjury_infra.errors import SetupError, Unavailable
-from spanjury_infra.outbound.policy import LOOPBACK
 
 logger = logging.getLogger(__name__)
 
@@ -53,9 +51,8 @@ async def serve(settings: Settings, launch: Launch) -> None:
         shown_host = "localhost" if launch.host in ("0.0.0.0", "::") else _bracketed(launch.host)
         url = f"http://{shown_host}:{listener.getsockname()[1]}"
         settings = settings.model_copy(update={"public_url": settings.public_url or url})
-        # Only where every caller is on this machine already, and so can reach its other ports anyway.
-        if launch.data_dir and ip_address(listener.getsockname()[0]).is_loopback:
-            settings = settings.model_copy(update={"allow_outbound": f"{settings.allow_outbound},{LOOPBACK}"})
+        if launch.data_dir:
+            settings = settings.for_one_machine(listener.getsockname()[0])
         async with open_runtime(settings, launch.roles, launch.data_dir) as runtime, AsyncExitStack() as inputs:
             grpc_url = None
             if launch.roles.gateway:

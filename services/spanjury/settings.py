@@ -1,11 +1,13 @@
 """Settings, read from SPANJURY_* environment variables."""
 
-from typing import Annotated
+from ipaddress import ip_address
+from typing import Annotated, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, ByteSize, Field, SecretStr, StringConstraints
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from spanjury_infra.outbound.policy import OutboundPolicy
+from spanjury_infra.outbound.policy import LOOPBACK, OutboundPolicy
 
 
 def _hosts_and_networks(text: str) -> str:
@@ -41,3 +43,10 @@ class Settings(BaseSettings):
     judge_deadline: float = Field(600, gt=0, le=86_400)
     stuck_after: float = Field(60, gt=0)
     max_backlog: ByteSize = ByteSize(2 * 2**30)
+
+    def for_one_machine(self, listening_on: str) -> Self:
+        """Allows calls to loopback, unless people on other machines use this process, directly or through a proxy."""
+        is_shared = urlsplit(self.public_url or "//localhost").hostname not in ("localhost", "::1", listening_on)
+        if is_shared or not ip_address(listening_on).is_loopback:
+            return self
+        return self.model_copy(update={"allow_outbound": f"{self.allow_outbound},{LOOPBACK}"})

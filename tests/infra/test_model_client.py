@@ -106,7 +106,7 @@ async def test_nothing_is_taken_from_the_environment(asker, remote, monkeypatch,
     ("outcome", "error", "said", "attempts"),
     [
         (Status(401), ProviderDown, "401 Unauthorized: Scripted failure. Check the key", 1),
-        (Status(404), ProviderDown, "Check the base URL and the model's name", 1),
+        (Status(404), ProviderDown, "Check the model's name and the base URL", 1),
         (Status(400, message="Your credit balance is too low"), ProviderDown, "credit balance", 1),
         (Status(429), ProviderDown, "429", 3),
         (Status(529), ProviderDown, "529", 3),

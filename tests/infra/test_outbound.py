@@ -36,6 +36,22 @@ def test_a_setting_that_would_match_nothing_is_refused(entry):
         Settings(allow_outbound=entry)
 
 
+@pytest.mark.parametrize(
+    ("listening_on", "public_url", "allowed"),
+    [
+        ("127.0.0.1", "http://127.0.0.1:4318", True),
+        ("::1", "http://[::1]:4318", True),
+        ("0.0.0.0", "http://localhost:4318", False),
+        ("127.0.0.1", "https://spanjury.example.com", False),
+    ],
+)
+def test_one_process_allows_loopback_only_while_it_is_not_shared(listening_on, public_url, allowed):
+    settings = Settings(public_url=public_url, allow_outbound="10.0.0.1").for_one_machine(listening_on)
+
+    policy = OutboundPolicy.allowing(settings.allow_outbound)
+    assert (policy.allows("localhost", "127.0.0.1"), policy.allows("gpu", "10.0.0.1")) == (allowed, True)
+
+
 async def post(allowed, host, server):
     async with outbound_client(OutboundPolicy.allowing(allowed)) as http:
         return await http.post(f"http://{host}:{server.port}/v1/chat/completions", json=BODY)

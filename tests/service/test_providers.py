@@ -68,6 +68,7 @@ def test_bad_input_is_named_and_not_echoed(remote, add):
         ({"base_url": None}, "give the server's `base_url`"),
         ({"base_url": f"127.0.0.1:{remote.port}"}, "must begin with http"),
         ({"base_url": "http://"}, "base_url"),
+        ({"base_url": "http://127.0.0.1,"}, "neither a name nor an address"),
         ({"base_url": f"{remote.url}?key={KEY}"}, "a query"),
         ({"base_url": remote.url.replace("//", f"//me:{KEY}@")}, "a password"),
         ({"kind": "openai"}, "OpenAI needs a `key`"),

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
 import httpx2
-import orjson
 from pydantic import Field, ValidationError
+from pydantic_core import to_json
 
 from spanjury_infra.models.failures import Failure, failure_of
 from spanjury_infra.outbound.http import Forbidden
@@ -57,7 +57,7 @@ class Dialect(ABC):
         temperature = model.temperature if prompt.temperature is None else prompt.temperature
         if manner.temperature and temperature is not None:
             body["temperature"] = temperature
-        response = await self._post(orjson.dumps(body | _merged(reply_format, model.parameters)))
+        response = await self._post(to_json(body | _merged(reply_format, model.parameters)))
         if not response.is_success:
             raise failure_of(response.status_code, response.content, response.headers)
         try:

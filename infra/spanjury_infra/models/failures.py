@@ -17,7 +17,7 @@ _WORTH_RETRYING = {408, 409, 425, 429}
 _ABOUT_THE_ACCOUNT = re.compile(r"credit balance|usage limit|valid api.key|api.key (not valid|expired)", re.IGNORECASE)
 # OpenRouter answers 403 for a prompt that its moderation stops.
 _FILTERED = re.compile(r"flagged|content.(filter|policy)", re.IGNORECASE)
-_HINTS = {401: "Check the key.", 404: "Check the base URL and the model's name."}
+_HINTS = {401: "Check the key.", 404: "Check the model's name and the base URL, which mostly ends in /v1."}
 
 
 class Failure(Exception):

@@ -67,7 +67,7 @@ class Line:
                     if back_off_s is None:
                         breaker.failed(reason, began, monotonic())
                         raise ProviderDown(reason) from None
-                    if not failure.wait_s:
+                    if (failure.wait_s or 0) < back_off_s:
                         await asyncio.sleep(back_off_s * random.uniform(0.5, 1.5))
                 else:
                     breaker.answered(monotonic())

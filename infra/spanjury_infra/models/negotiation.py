@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-import orjson
+from pydantic_core import to_json
 
 from spanjury_infra.models.dialect import Dialect, Json, Manner
 from spanjury_infra.models.failures import Failure, Rejection
@@ -21,7 +21,7 @@ class Negotiator:
         self._formats: dict[bytes, list[Json]] = {}
 
     async def ask(self, model: Model, prompt: Prompt) -> Reply:
-        schema, manner = orjson.dumps(prompt.schema), self._manner
+        schema, manner = to_json(prompt.schema), self._manner
         known = self._formats.get(schema)
         formats = known or [*(self._dialect.formats(prompt.schema) if prompt.schema else ()), {}]
         while True:

@@ -38,10 +38,10 @@ class _Transport(httpx2.AsyncBaseTransport):
         self._sessions: dict[str, aiohttp.ClientSession] = {}
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        session, content = self._session(request.url.host), await request.aread()
+        host, content = request.url.raw_host.decode(), await request.aread()
         headers = [(name, text) for name, text in request.headers.items() if name != "accept-encoding"]
         try:
-            async with session.request(
+            async with self._session(host).request(
                 request.method, str(request.url), headers=headers, data=content or None, allow_redirects=False
             ) as response:
                 body = bytearray()
@@ -50,7 +50,7 @@ class _Transport(httpx2.AsyncBaseTransport):
                     if len(body) > MAX_BODY_BYTES:
                         raise Forbidden(f"the answer is larger than {MAX_BODY_BYTES // 2**20} MiB")
         except aiohttp.ClientError as error:
-            raise _explained(error, request.url.host) from error
+            raise _explained(error, host) from error
         kept = [(name, text) for name, text in response.raw_headers if name.lower() not in _WIRE_HEADERS]
         return httpx2.Response(response.status, headers=kept, content=bytes(body))
 
