@@ -40,6 +40,8 @@ _VENDORS = {
 _PRIVATE_SUFFIXES = (".localhost", ".local", ".internal", ".lan", ".home.arpa", ".svc")
 _SET_BY_SPANJURY = {"model", "messages", "system", "stream", "n", "temperature", "max_tokens", "max_completion_tokens"}
 _MAX_PARAMETER_BYTES = 8192
+# The configuration could not be read back if JSON in it were nested 200 deep.
+_MAX_CONTAINERS = 100
 _HOST = re.compile(r"\[.+\]|([\w-]{1,63}\.)*[\w-]{1,63}\.?")
 _URL = TypeAdapter(HttpUrl)
 
@@ -58,8 +60,11 @@ def _base_url(text: str) -> str:
 def _extra_parameters(parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
     if taken := _SET_BY_SPANJURY & parameters.keys():
         raise ValueError(f"`{min(taken)}` cannot be an extra parameter, because Spanjury sets it")
-    if len(to_json(parameters)) > _MAX_PARAMETER_BYTES:
-        raise ValueError(f"they may take {_MAX_PARAMETER_BYTES} bytes as JSON")
+    encoded = to_json(parameters)
+    if len(encoded) > _MAX_PARAMETER_BYTES or encoded.count(b"[") + encoded.count(b"{") > _MAX_CONTAINERS:
+        raise ValueError(
+            f"they may have {_MAX_PARAMETER_BYTES} bytes of JSON, with {_MAX_CONTAINERS} lists and objects"
+        )
     return parameters
 
 
