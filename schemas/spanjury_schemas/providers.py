@@ -7,7 +7,7 @@ from ipaddress import ip_address
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, HttpUrl, JsonValue, StringConstraints, TypeAdapter
+from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, JsonValue, StringConstraints, TypeAdapter
 from pydantic_core import to_json
 
 from spanjury_schemas.entities import Entity, Name, Slug
@@ -69,8 +69,13 @@ def _extra_parameters(parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
 
 
 BaseUrl = Annotated[str, StringConstraints(strip_whitespace=True, max_length=1000), AfterValidator(_base_url)]
+ExtraParameters = Annotated[
+    dict[str, JsonValue],
+    BeforeValidator(lambda given: {} if given is None else given),
+    AfterValidator(_extra_parameters),
+]
 Concurrency = Annotated[int, Field(ge=1, le=2000)]
-Timeout = Annotated[float, Field(gt=0, le=900, description="Seconds to wait for a reply.")]
+Timeout = Annotated[float, Field(gt=0, le=900)]
 
 
 class Provider(Entity):
@@ -106,11 +111,9 @@ class Model(Entity):
     name: Name = Field(description="What the provider calls the model.")
     max_tokens: int = Field(2048, ge=16, le=200_000, description="The longest reply, with its reasoning.")
     temperature: float | None = Field(
-        0, ge=0, le=2, description="Null leaves it to the provider. It is not sent to a model that refuses it."
+        0, ge=0, le=2, description="Null means the provider's default. It is not sent to a model that refuses it."
     )
-    parameters: Annotated[dict[str, JsonValue], AfterValidator(_extra_parameters)] = Field(
-        {}, description='Added to each request, such as {"reasoning_effort": "low"}.'
-    )
+    parameters: ExtraParameters = Field({}, description='Added to each request, such as {"reasoning_effort": "low"}.')
 
 
 @dataclass(frozen=True)

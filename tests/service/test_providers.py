@@ -1,9 +1,16 @@
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from spanjury.access.principal import Principal
+from spanjury.errors import Conflict
+from spanjury.providers.service import add_provider
+from spanjury.providers.shapes import NewProvider
+from spanjury_infra.secrets import Vault
+from spanjury_schemas.entities import ApiKey
 from tests.support.model_server import Garbage, Hang, ModelServer, Says, Status
 
 KEY = "sk-test-0123456789abcdefghij"
@@ -95,6 +102,13 @@ def test_a_key_is_never_returned_or_written_in_the_clear(server, project, add):
     shown = "".join(each.raise_for_status().text for each in answers) + server.output()
     assert sealed and KEY.encode() not in stored
     assert [each for each in (KEY, *sealed) if each in shown] == []
+
+
+async def test_a_process_with_no_secret_says_what_to_set(server, remote):
+    runtime, admin = SimpleNamespace(control=None, vault=Vault()), Principal(ApiKey.model_construct(scope="admin"), "a")
+
+    with pytest.raises(Conflict, match="Set SPANJURY_SECRET_KEY"):
+        await add_provider(runtime, admin, NewProvider(base_url=remote.url, key=KEY, model="small"))
 
 
 def test_a_stored_key_does_not_follow_a_new_url(project, remote, add):

@@ -28,7 +28,7 @@ async def check(client: ModelClient, project: str, provider: Provider, model: Mo
         return CheckResult(ok=False, detail=str(error), seconds=time.monotonic() - began)
     seconds, ok = time.monotonic() - began, bool(reply.text.strip())
     if ok:
-        detail = f"{model.name} answered in {seconds:.1f} s."
+        detail = f"{model.name} answered in {seconds:.2f} s."
     elif reply.cut_short:
         detail = f"{model.name} used up its {model.max_tokens} tokens before it answered. Raise `max_tokens`."
     else:

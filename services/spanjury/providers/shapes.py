@@ -27,7 +27,7 @@ class _Request(BaseModel):
 
 class NewProvider(_Request):
     kind: ProviderKind = ProviderKind.COMPATIBLE
-    base_url: BaseUrl | None = Field(None, description="Such as http://localhost:11434/v1. A preset has its own.")
+    base_url: BaseUrl | None = Field(None, description="Such as http://localhost:11434/v1.")
     key: Key | None = Field(None, description="It is stored encrypted, and never shown again.")
     model: Name = Field(description="What the provider calls the model. One short call tries it.")
     id: Slug | None = Field(None, description="Null names it after its vendor.")
