@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Literal, Self
+from urllib.parse import unquote
 
 import jsonschema_rs
 import orjson
@@ -37,8 +38,39 @@ def _small_json(value: dict[str, Any]) -> dict[str, Any]:
     return value
 
 
+def _check_references(schema: dict[str, Any]) -> None:
+    """A check takes as long as the schema is with each `$ref` written out, which a few lines can make vast."""
+    pending: list[tuple[Any, tuple[str, ...]]] = [(schema, ("#",))]
+    for _ in range(_JSON_LIMIT):
+        if not pending:
+            return
+        node, followed = pending.pop()
+        fields = node if isinstance(node, dict) else dict(enumerate(node)) if isinstance(node, list) else {}
+        pending += [(each, followed) for each in fields.values() if isinstance(each, dict | list)]
+        refused = ("$dynamicRef", "$recursiveRef", *(() if node is schema else ("$id",)))
+        if any(isinstance(fields.get(key), str) for key in refused):
+            raise ValueError("it may not have a `$dynamicRef`, a `$recursiveRef` or an inner `$id`")
+        if isinstance(reference := fields.get("$ref"), str):
+            if reference in followed:
+                raise ValueError(f"`{reference}` refers back to itself")
+            pending.append((_pointed_at(reference, schema), (*followed, reference)))
+    raise ValueError("it is too large once its references are followed")
+
+
+def _pointed_at(reference: str, node: Any) -> Any:
+    if not reference.startswith("#/"):
+        raise ValueError("a `$ref` must point inside it, as `#/$defs/name` does")
+    try:
+        for step in unquote(reference).split("/")[1:]:
+            node = node[int(step) if isinstance(node, list) else step.replace("~1", "/").replace("~0", "~")]
+    except (LookupError, TypeError) as error:
+        raise ValueError(f"`{reference}` points at nothing") from error
+    return node
+
+
 def _usable_schema(schema: dict[str, Any]) -> dict[str, Any]:
     try:
+        _check_references(schema)
         validator_of(schema)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise ValueError(f"it is not a usable JSON Schema: {str(error).splitlines()[0]}") from error
@@ -91,7 +123,7 @@ class MatchesSchema(TextAssertion):
     """Checks that a text is JSON that fits a schema."""
 
     kind: Literal["json_schema"] = "json_schema"
-    json_schema: JsonSchema = Field(description="A `$ref` may only point inside it.")
+    json_schema: JsonSchema = Field(description="A `$ref` may only point inside it, and may not recur.")
     allow_code_fence: bool = Field(False, description="Accepts JSON inside a Markdown code fence.")
 
 

@@ -109,7 +109,8 @@ class Judge(Spender):
     @property
     def _graded_field(self) -> dict[str, Any]:
         described = (self.output_schema or {}).get("properties", {}).get(self.score_field)
-        return described if isinstance(described, dict) else {}
+        # Older drafts ignore all that stands beside a `$ref`.
+        return described if isinstance(described, dict) and "$ref" not in described else {}
 
     @property
     def _gives_own_number(self) -> bool:
@@ -138,8 +139,8 @@ class Judge(Spender):
                 raise ValueError("output_schema and score_field are for the output `json`")
             return self
         schema = self.output_schema or {}
-        if schema.get("type") != "object" or not schema.get("properties"):
-            raise ValueError("the output `json` needs an output_schema of the type `object`, with properties")
+        if schema.get("type") != "object" or not schema.get("properties") or "$ref" in schema:
+            raise ValueError("the output `json` needs an output_schema of the type `object`, with its own properties")
         if self.score_field == "reason":
             raise ValueError("the field `reason` holds the judge's words, so it cannot be the score_field")
         if self.score_field and not self._gives_own_number and self._graded_field.get("type") != "boolean":

@@ -13,6 +13,7 @@ DATA_RULE = (
 )
 
 _FENCE_OPENER = re.compile(r"<(?=[\s/]*trace_data)", re.IGNORECASE)
+_OTHER_BREAK = re.compile(r"[\r\v\f\x85\u2028\u2029]")
 _SHORTEST_MESSAGE = 400
 _MARKER_ROOM = 50
 
@@ -64,14 +65,14 @@ def read_back(text: str) -> list[Message]:
 
 
 def _size(message: Message) -> int:
-    return len(message.role) + len(message.text) + 2 * message.text.count("\n", 0, 100_000) + 3
+    return len(message.role) + len(message.text) + 2 * message.text.count("\n") + 3
 
 
 def _line(message: Message, limit: int) -> str:
     """Later lines are indented, so that no text can pose as a message of its own."""
     room = limit - len(message.role) - 3
     while True:
-        line = f"{message.role}: " + "\n  ".join(cut(message.text, room).splitlines())
+        line = f"{message.role}: " + _OTHER_BREAK.sub(" ", cut(message.text, room)).replace("\n", "\n  ")
         if len(line) < limit or room < _MARKER_ROOM:
             return line
         room = room * 3 // 4

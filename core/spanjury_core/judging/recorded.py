@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from spanjury_schemas.frames import SKELETON
 from spanjury_schemas.words import SpanKind
 
 _ATTRIBUTES = {"reference": "spanjury.reference", "roster": "tracely.agents", "about": "gen_ai.agent.description"}
+_MOST_TRIES = 8
 _DOCUMENT = re.compile(r"(?:retrieval\.documents|reranker\.output_documents)\.([0-9]{1,6})\.document\.content")
 
 
@@ -140,14 +142,21 @@ def _whole(preview: str | None, source: Source | None, role: str) -> str | None:
     """Ingestion has chosen the text, and has kept only the start of a long one."""
     if not preview or len(preview) < TEXT_LIMIT:
         return preview
+    for candidate in islice(_endings(_raw_messages(source, role), preview, joins=role != "user"), _MOST_TRIES):
+        if candidate.startswith(preview):
+            return candidate
+    return source.decode() if isinstance(source, bytes) and source.startswith(preview.encode()) else preview
+
+
+def _endings(raw: Sequence[Any], preview: str, *, joins: bool) -> Iterator[str]:
+    """The texts from each part that could begin the preview, to the end of its message or of those it `joins`."""
     parts: list[messages.Part] = []
-    for message in filter(None, map(messages.message, reversed(_raw_messages(source, role)))):
-        # An answer may be several messages, or the end of one.
+    size = 0
+    for message in filter(None, map(messages.message, reversed(raw))):
+        if not joins:
+            parts, size = [], 0
         for part in reversed(message["parts"]):
             parts.append(part)
-            start = (text_of([part]) or "")[:100]
-            if start and preview.startswith(start) and (text := text_of(parts[::-1], None) or "").startswith(preview):
-                return text
-        if role == "user":
-            parts.clear()
-    return source.decode() if isinstance(source, bytes) and source.startswith(preview.encode()) else preview
+            size += len(str(part.get("content"))) + 1
+            if size >= len(preview) and (start := text_of([part], 100)) and preview.startswith(start):
+                yield text_of(parts[::-1], None) or ""

@@ -15,6 +15,7 @@ from spanjury_schemas.words import ScoreStatus
 
 _GRADE_FIELDS = {"score": "score", "boolean": "passed", "category": "category"}
 _OBJECT_START = re.compile(r'\{\s*"')
+_LINE_END = re.compile(r"[ \t\r`.]*(?:\n|$)")
 _THINKING_END = re.compile(r"</think(?:ing)?>")
 
 
@@ -91,7 +92,7 @@ def _fields(judge: Judge, reply: Reply) -> dict[str, Any]:
         raise ValueError("it was cut short, so raise the model's max_tokens")
     objects, schema, field = _objects(without_thinking(reply.text)), reply_schema(judge), _grade_field(judge)
     if not objects:
-        raise ValueError("it holds no JSON object")
+        raise ValueError("it holds no JSON object of its own")
     # Prose around the reply may quote other JSON, such as a tool's arguments.
     first, *others = [each for each in objects if (field or "reason") in each] or objects[:1]
     if any(repr(each[field]) != repr(first[field]) if field else each != first for each in others):
@@ -104,15 +105,16 @@ def _fields(judge: Judge, reply: Reply) -> dict[str, Any]:
 
 
 def _objects(text: str) -> list[dict[str, Any]]:
-    """One that is broken spoils the reply, or a grade that is quoted inside it would be read as the judge's."""
-    found, end = [], 0
+    """A grade that the model only quotes, in a sentence or inside broken JSON, must not be read as its own."""
+    found, end, stands_alone = [], 0, False
     while start := _OBJECT_START.search(text, end):
         try:
             value, end = _DECODER.raw_decode(text, start.start())
         except (json.JSONDecodeError, RecursionError) as error:
             raise ValueError("its JSON is broken") from error
         found.append(value)
-    return found
+        stands_alone |= bool(_LINE_END.match(text, end))
+    return found if stands_alone else []
 
 
 def _finite(text: str) -> float:

@@ -47,6 +47,8 @@ TOOL_METRICS: dict[str, Callable[[Names, Names], float]] = {
 
 
 def tools_measured(assertion: Trajectory, subject: Subject) -> Outcome:
+    if any(not turn.steps and not turn.captured for turn in subject.turns):
+        return no_content()
     called, expected = [step.name for step in subject.steps(SpanKind.TOOL)], assertion.expected
     missing, extra = Counter(expected) - Counter(called), Counter(called) - Counter(expected)
     findings = []

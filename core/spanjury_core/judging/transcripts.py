@@ -19,7 +19,7 @@ def is_telling(step: Step) -> bool:
 
 
 def called(request: ToolRequest) -> str:
-    return f"{request.name} {request.arguments or NOT_CAPTURED}"
+    return f"{request.name} {request.arguments}" if request.arguments else request.name
 
 
 def of_step(step: Step) -> list[Message]:
@@ -29,7 +29,7 @@ def of_step(step: Step) -> list[Message]:
         said += [(Role.TOOL_REQUEST, called(each)) for each in step.requests]
     elif step.kind == SpanKind.TOOL:
         result = step.output or (None if step.error else NOT_CAPTURED)
-        said = [(Role.TOOL_CALL, called(ToolRequest(step.name, step.input))), (Role.TOOL_RESULT, result)]
+        said = [(Role.TOOL_CALL, f"{step.name} {step.input or NOT_CAPTURED}"), (Role.TOOL_RESULT, result)]
     else:
         said = [(Role.STEP, f"{step.kind.lower()} {step.name} {step.input or ''}"), (Role.STEP_RESULT, step.output)]
     return [Message(role, text) for role, text in (*said, (Role.ERROR, step.error)) if text]
