@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field, StringConstraints, model_validator
 from xxhash import xxh3_64_hexdigest
 
 from spanjury_schemas.entities import Entity, Name, Slug
-from spanjury_schemas.feedback import ScoreType
+from spanjury_schemas.feedback import LABEL, ScoreType
 from spanjury_schemas.filters import Filter, Time
 from spanjury_schemas.frames import TIME, Columns
 from spanjury_schemas.words import SubjectType
@@ -83,6 +83,8 @@ class ReviewQueue(Entity):
     def _can_be_worked(self) -> Self:
         if not (self.label or self.scores):
             raise ValueError("a queue must ask for a label or for a score")
+        if LABEL in self.scores:
+            raise ValueError(f"the name `{LABEL}` is kept for labels")
         if self.assignment == Assignment.UNASSIGNED and self.reviewers:
             raise ValueError("an unassigned queue has no reviewers")
         if self.assignment == Assignment.SINGLE and len(self.reviewers) != 1:

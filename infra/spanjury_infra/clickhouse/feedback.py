@@ -13,6 +13,7 @@ FEEDBACK = Table("feedback", feedback.FEEDBACK, "id")
 WRITER = SharedWriter(FEEDBACK)
 
 _CATEGORIES_SHOWN = 50
+_TALLY = "Array(Tuple(key String, value UInt64))"
 
 
 async def summaries(db: Database, where: Sql, limit: int, offset: int) -> pl.DataFrame:
@@ -23,8 +24,8 @@ async def summaries(db: Database, where: Sql, limit: int, offset: int) -> pl.Dat
         FROM feedback FINAL WHERE {{}} GROUP BY name, kind, category"""
     counted = "groupArrayIf((assumeNotNull(category), scores), category IS NOT NULL)"
     query = f"""SELECT name, kind, sum(scores) AS count, sum(total) / nullIf(sum(numbers), 0) AS mean,
-        min(lowest) AS min, max(highest) AS max, sumMap(by_source) AS sources, max(latest) AS last_at,
-        CAST(arraySlice(arraySort(each -> (-each.2, each.1), {counted}), 1, {_CATEGORIES_SHOWN}),
-            'Array(Tuple(key String, value UInt64))') AS categories
+        min(lowest) AS min, max(highest) AS max,
+        CAST(sumMap(by_source), '{_TALLY}') AS sources, max(latest) AS last_at,
+        CAST(arraySlice(arraySort(each -> (-each.2, each.1), {counted}), 1, {_CATEGORIES_SHOWN}), '{_TALLY}') AS categories
         FROM ({by_category}) GROUP BY name, kind ORDER BY count DESC, name, kind LIMIT {{}} OFFSET {{}}"""
     return await db.select(sql(query, where, limit, offset))

@@ -26,6 +26,10 @@ DISAGREEMENTS_SHOWN = 50
 _ALWAYS = Window()
 
 
+class CalibrationQuery(Window):
+    version: int | None = Field(None, description="The current one by default.")
+
+
 class Disagreement(BaseModel):
     subject_id: str
     passed: bool = Field(description="What the evaluator said. People said the opposite.")

@@ -1,3 +1,122 @@
+import asyncio
+from typing import Literal
+
+from fastapi import Response
+from pydantic import BaseModel
+
+from spanjury.calibration.pages import router as calibration
+from spanjury.errors import NotFound
+from spanjury.evaluators.service import list_evaluators
+from spanjury.feedback.pages import router as feedback
+from spanjury.paging import Paging
+from spanjury.reviews import queues, service
+from spanjury.reviews.models import ItemQuery, NewItems
+from spanjury.reviews.panel import panel_of, reviewer_of
+from spanjury.reviews.reading import MAX_CALLS_IN_A_TURN, questions_of, reading_of
+from spanjury.web.forms import fields_of
 from spanjury.web.routes import page_router
+from spanjury.web.view import Viewing
+from spanjury_core.queues import open_for, reviewed_before
+from spanjury_schemas.feedback import Source
+from spanjury_schemas.reviews import ReviewQueue, Rule, Selection
+from spanjury_schemas.words import SubjectType
 
 router = page_router()
+
+_SET_ELSEWHERE = ("version", "token", "rules")
+_RARE_FILTERS = ("until", "conversation", "agent_version", "device", "graded_version")
+
+
+class _Place(BaseModel):
+    """An item, or the one that follows or precedes it. With neither, the reviewer's first open one."""
+
+    item: str | None = None
+    step: Literal["next", "back"] | None = None
+
+
+class _Subject(BaseModel):
+    subject_type: SubjectType = SubjectType.TRACE
+    subject_id: str = ""
+
+
+@router.get("/review")
+async def queues_page(view: Viewing) -> Response:
+    return await view.show(
+        "queues.html", page=await service.list_queues(view.runtime, view.principal, view.query(Paging))
+    )
+
+
+@router.get("/review/new")
+async def new_queue_page(view: Viewing) -> Response:
+    return await view.show("queue_settings.html", queue=None, fields=fields_of(ReviewQueue, without=_SET_ELSEWHERE))
+
+
+@router.get("/review/panel")
+async def panel_part(view: Viewing) -> Response:
+    subject = view.query(_Subject)
+    return await view.show("feedback_panel.html", panel=await panel_of(view, subject.subject_type, subject.subject_id))
+
+
+@router.get("/review/queues/{queue_id}")
+async def queue_page(view: Viewing, queue_id: str) -> Response:
+    queue = queues.get_queue(view.runtime.control, view.principal, queue_id)
+    items = await service.load_items(view.runtime, view.principal, queue)
+    page = service.page_of_items(items, view.query(ItemQuery))
+    asked = await questions_of(view.db, view.principal, queue.subject_type, [each.subject_id for each in page.items])
+    rules = [rule.model_dump(mode="json", exclude_defaults=True) for rule in queue.rules]
+    return await view.show("queue.html", queue=service.with_progress(queue, items), page=page, asked=asked, rules=rules)
+
+
+@router.get("/review/queues/{queue_id}/settings")
+async def queue_settings_page(view: Viewing, queue_id: str) -> Response:
+    queue = queues.get_queue(view.runtime.control, view.principal, queue_id)
+    fields = fields_of(ReviewQueue, queue.model_dump(mode="json"), ("id", "subject_type", *_SET_ELSEWHERE))
+    return await view.show("queue_settings.html", queue=queue, fields=fields)
+
+
+@router.get("/review/queues/{queue_id}/add")
+async def add_items_page(view: Viewing, queue_id: str) -> Response:
+    return await view.show(
+        "queue_adding.html",
+        queue=queues.get_queue(view.runtime.control, view.principal, queue_id),
+        way=view.parameters.get("by"),
+        rule=fields_of(Rule, without=_RARE_FILTERS),
+        selection=fields_of(Selection, without=_RARE_FILTERS),
+        ids=fields_of(NewItems, {"ids": []}),
+    )
+
+
+@router.get("/review/queues/{queue_id}/desk")
+async def desk_page(view: Viewing, queue_id: str) -> Response:
+    queue = queues.get_queue(view.runtime.control, view.principal, queue_id)
+    place, reviewer = view.query(_Place), reviewer_of(view)
+    items = await service.load_items(view.runtime, view.principal, queue)
+    # The next item is fetched while this one is still open, so this one is counted as dealt with.
+    waiting = open_for(items, reviewer, place.item if place.step == "next" else None)
+    chosen = {"next": None, "back": reviewed_before(items, reviewer, place.item) or place.item, None: place.item}
+    subject_id = chosen[place.step] or next(iter(waiting), None)
+    asked = queues.asked_scores(view.runtime.control, view.principal, queue)
+    context = {"queue": queue, "asked": asked, "reviewer": reviewer, "left": len(waiting), "total": len(items)}
+    if subject_id is None:
+        evaluator_ids = {each.id for each in list_evaluators(view.runtime.control, view.principal)}
+        return await view.show("desk.html", **context, item=None, evaluator_ids=evaluator_ids)
+    found = items.filter(subject_id=subject_id)
+    if found.is_empty():
+        raise NotFound(f"The queue has no {queue.subject_type} `{subject_id}`.")
+    reading, panel = await asyncio.gather(
+        reading_of(view.db, view.principal, queue.subject_type, subject_id),
+        panel_of(view, queue.subject_type, subject_id),
+    )
+    own = [each for each in panel.scores if (each.source, each.author, each.span_id) == (Source.HUMAN, reviewer, None)]
+    return await view.show(
+        "desk.html",
+        **context,
+        item=found.row(0, named=True),
+        reading=reading,
+        most_calls=MAX_CALLS_IN_A_TURN,
+        panel=panel,
+        given={each.name: each for each in reversed(own)},
+    )
+
+
+router.routes += [*feedback.routes, *calibration.routes]

@@ -1,6 +1,8 @@
 import "./chart.js";
 import "./controls.js";
+import "./desk.js";
 import "./drawer.js";
+import "./feedback.js";
 import "./forms.js";
 import "./keys.js";
 import "./live.js";

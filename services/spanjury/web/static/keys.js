@@ -1,6 +1,9 @@
 // Keyboard shortcuts.
 let wentAt = -Infinity;
 
+// Whether `g` has just been pressed, so that the next key names a section.
+export const isGoing = () => performance.now() - wentAt < 1500;
+
 function step(by) {
   const links = [...document.querySelectorAll("main a.opens")];
   const inDrawer = document.getElementById("drawer").open && new URLSearchParams(location.search).get("trace");
@@ -23,9 +26,9 @@ document.addEventListener("keydown", (event) => {
     document.querySelector("details.menu[open]")?.removeAttribute("open");
     if (event.target.matches("input[type=search]")) event.target.blur();
   }
-  const isTyping = event.target.matches("input:not([type=checkbox]), textarea, dialog select");
-  if (isTyping || event.ctrlKey || event.metaKey || event.altKey || !document.body.dataset.project) return;
-  const section = performance.now() - wentAt < 1500 && document.querySelector(`[data-go="${CSS.escape(event.key)}"]`);
+  const isTyping = event.target.matches("input:not([type=checkbox], [type=radio]), textarea, dialog select");
+  if (isTyping || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey || !document.body.dataset.project) return;
+  const section = isGoing() && document.querySelector(`[data-go="${CSS.escape(event.key)}"]`);
   if (!section && !Object.hasOwn(KEYS, event.key)) return;
   event.preventDefault();
   if (section) section.click();
