@@ -157,14 +157,19 @@ def _wilson(count: float, total: float) -> Estimate | None:
 
 
 def _pearson(values: Numbers, weights: Numbers) -> Estimate | None:
-    """With Fisher's interval, for as many pairs as the weighted ones are worth."""
+    """With Fisher's interval, widened by the delta method where the values are far from normal, as scores are."""
     if not (np.isfinite(values).all() and np.ptp(values, axis=0).all()):
         return None
-    covariances = np.cov(values / np.abs(values).max(axis=0), rowvar=False, aweights=weights)
-    value = float(np.clip(covariances[0, 1] / sqrt(covariances[0, 0] * covariances[1, 1]), -1, 1))
-    worth = weights.sum() ** 2 / (weights**2).sum()
+    shares, scaled = weights / weights.sum(), values / np.abs(values).max(axis=0)
+    centred = scaled - shares @ scaled
+    own, peoples = (centred / np.sqrt(shares @ centred**2)).T
+    value = float(np.clip(shares @ (own * peoples), -1, 1))
+    worth = 1 / (shares @ shares)
     if worth <= 3:
         return Estimate(value=value, low=-1, high=1)
-    with np.errstate(divide="ignore"):
-        low, high = np.tanh(np.arctanh(value) + np.array([-_Z, _Z]) / sqrt(worth - 3))
-    return Estimate(value=value, low=low, high=high)
+    # A perfect correlation of few pairs would get an interval of no width.
+    centre = value if abs(value) < 1 - 1e-9 else value * worth / (worth + 1)
+    influence = own * peoples - value * (own**2 + peoples**2) / 2
+    variance = max(1, worth * (shares**2 @ influence**2) / (1 - centre**2) ** 2) / (worth - 3)
+    low, high = np.tanh(np.arctanh(centre) + np.array([-_Z, _Z]) * sqrt(variance))
+    return Estimate(value=value, low=min(low, value), high=max(high, value))

@@ -37,7 +37,7 @@ class ScoreType(Entity):
     collection = "score_types"
 
     kind: Kind
-    description: str = Field("", max_length=1000, description="Shown to reviewers.")
+    description: str | None = Field(None, max_length=1000, description="Shown to reviewers.")
     min: Number | None = Field(None, description="The lowest number.")
     max: Number | None = Field(None, description="The highest number.")
     pass_at: Number | None = Field(None, description="The lowest that passes. Null means the middle of the range.")

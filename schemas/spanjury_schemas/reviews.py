@@ -67,7 +67,7 @@ class ReviewQueue(Entity):
     collection = "review_queues"
 
     subject_type: SubjectType = SubjectType.TRACE
-    instructions: str = Field("", max_length=20_000, description="Shown to reviewers.")
+    instructions: str | None = Field(None, max_length=20_000, description="Shown to reviewers.")
     label: bool = Field(True, description="Whether it asks for a label.")
     scores: Annotated[tuple[Slug, ...], Field(max_length=20)] = Field(
         (), description="The score types that it asks for. An evaluator's id asks for a pass or a fail."

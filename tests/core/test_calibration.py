@@ -63,7 +63,8 @@ def test_the_figures_are_scikit_learns_and_scipys(seed):
     value, human_value = judge + rng.normal(size=len(judge)), people + rng.normal(size=len(judge))
     pearson = calibrate(pairs_of(judge, people, value, human_value), 0, 0).pearson
     expected = stats.pearsonr(value, human_value)
-    assert (pearson.value, pearson.low, pearson.high) == pytest.approx((expected[0], *expected.confidence_interval()))
+    assert pearson.value == pytest.approx(expected.statistic)
+    assert (pearson.low, pearson.high) == pytest.approx(tuple(expected.confidence_interval()), abs=0.03)
 
 
 def test_pairs_picked_by_the_judges_verdict_are_weighted_back():
@@ -106,6 +107,20 @@ def test_the_intervals_cover_the_truth(pick, monkeypatch):
     for name, value in truth.items():
         covers = [each.low <= value <= each.high for one in found if (each := getattr(one, name))]
         assert len(covers) > 190 and 0.9 <= np.mean(covers) < 1, name
+
+
+def test_the_interval_of_pearson_covers_the_truth_for_scores_that_bunch_at_their_ends(monkeypatch):
+    monkeypatch.setattr(calibration, "_DRAWS", 10)
+    rng = np.random.default_rng(3)
+
+    def scored(count):
+        judge, people = traffic(rng, count)
+        return pairs_of(judge, people, judge + rng.normal(0, 0.1, count))
+
+    truth = scored(200_000).select(pl.corr("value", "human_value")).item()
+    found = [calibrate(scored(80), 0, 0).pearson for _ in range(200)]
+
+    assert 0.9 <= np.mean([each.low <= truth <= each.high for each in found]) < 1
 
 
 @pytest.mark.parametrize("false_pass", [0.5, 0.9])

@@ -1,9 +1,14 @@
 import time
 from collections import Counter
 
+import pytest
+
+from tests.support.processes import JSON
 from tests.support.spans import MS, finished
 from tests.support.waiting import eventually
 
+# For what does not depend on the log.
+ONE_LOG = pytest.mark.parametrize("server", ["embedded"], indirect=True)
 EVER = "2000-01-01T00:00:00Z"
 
 
@@ -83,6 +88,7 @@ def test_a_rule_follows_live_traces_and_never_passes_its_limit(project):
     assert ids_in(project, queue) == [failing[0].id, failing[1].id, more[0].id]
 
 
+@ONE_LOG
 def test_samples_and_random_assignment_are_stable_and_rules_share_no_item(project):
     ids = graded(project, *runs(80))
     rule = {"since": EVER, "sample_rate": 0.5}
@@ -97,6 +103,7 @@ def test_samples_and_random_assignment_are_stable_and_rules_share_no_item(projec
     assert all(15 < count < 65 for count in Counter(each["assignee"] for each in everything).values())
 
 
+@ONE_LOG
 def test_a_queue_of_conversations(project):
     project.send_runs(*runs(2, conversation="a/b?", failing=True), *runs(1, conversation="c"))
     project.until("stats", conversations=2)
@@ -110,6 +117,7 @@ def test_a_queue_of_conversations(project):
     assert [each["passed"] for each in project.items("labels", conversation_id="a/b?")] == [False]
 
 
+@ONE_LOG
 def test_a_queue_that_could_not_work_is_refused(project):
     causes = {
         "needs reviewers": {"assignment": "random"},
@@ -120,6 +128,8 @@ def test_a_queue_that_could_not_work_is_refused(project):
         "Extra inputs": {"rules": [{"agnet": "support"}]},
         "at most 1000 characters": {"rules": [{"agent": "a" * 1001}]},
     }
+    odd = r'{"id": "q", "rules": [{"agent": "\ud800"}]}'
+    assert project.post("review-queues", content=odd, headers=JSON).status_code == 422
     for cause, fields in causes.items():
         assert cause in project.post("review-queues", json={"id": "q", **fields}).json()["detail"]
 
@@ -127,6 +137,25 @@ def test_a_queue_that_could_not_work_is_refused(project):
     assert project.post("review-queues", json={"id": "q"}).status_code == 409
     changes = ({"subject_type": "conversation"}, {"version": 7}, {"label": False})
     assert [project.patch(queue, json=each).status_code for each in changes] == [400, 409, 422]
+
+
+@ONE_LOG
+def test_gathering_pairs_again_widens_a_queue_that_has_been_worked_through(project):
+    graded(project, *runs(3), *runs(2, failing=True))
+    address = "evaluators/tool_success/calibration/queue"
+    made = project.post(address).json()
+    queue = f"review-queues/{made['id']}"
+    project.patch(queue, json={"rules": [rule | {"limit": 1} for rule in made["rules"]]}).raise_for_status()
+    verdicts = [project.json(f"traces/{each}")["verdict"] for each in ids_in(project, queue)]
+    assert sorted(verdicts) == ["fail", "pass"]
+
+    for trace_id in ids_in(project, queue):
+        project.post(address).raise_for_status()
+        assert project.json(queue)["progress"]["total"] == 2
+        project.patch(f"{queue}/items/{trace_id}", json={"scores": {"tool_success": True}}).raise_for_status()
+    project.post(address).raise_for_status()
+
+    assert project.json(queue)["progress"] == {"total": 5, "open": 3, "done": 2, "skipped": 0}
 
 
 def test_calibration_pools_versions_that_grade_alike_and_its_queue_gathers_pairs(project):

@@ -26,6 +26,7 @@ async def summaries(db: Database, where: Sql, limit: int, offset: int) -> pl.Dat
     query = f"""SELECT name, kind, sum(scores) AS count, sum(total) / nullIf(sum(numbers), 0) AS mean,
         min(lowest) AS min, max(highest) AS max,
         CAST(sumMap(by_source), '{_TALLY}') AS sources, max(latest) AS last_at,
-        CAST(arraySlice(arraySort(each -> (-each.2, each.1), {counted}), 1, {_CATEGORIES_SHOWN}), '{_TALLY}') AS categories
+        CAST(arraySlice(arraySort(each -> (-each.2, each.1), {counted}), 1, {_CATEGORIES_SHOWN}), '{_TALLY}')
+            AS categories
         FROM ({by_category}) GROUP BY name, kind ORDER BY count DESC, name, kind LIMIT {{}} OFFSET {{}}"""
     return await db.select(sql(query, where, limit, offset))

@@ -21,5 +21,5 @@ async def get_calibration(
 
 @router.post("/queue")
 async def gather_pairs(runtime: Running, caller: Caller, evaluator_id: str, version: int | None = None) -> ReviewQueue:
-    """The review queue that gathers pairs for this version. It is made if it does not exist."""
+    """The review queue that gathers pairs for this version. It is made, or widened if it has no open item."""
     return await gathering.gather_pairs(runtime, caller, evaluator_id, version)

@@ -1,17 +1,16 @@
 """The review queue that gathers pairs for an evaluator."""
 
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from spanjury.access.principal import Action, Principal
-from spanjury.calibration.service import Calibration, calibration_of, plans_of
-from spanjury.errors import NotFound
+from spanjury.calibration.service import calibration_of, plans_of
 from spanjury.reviews import queues
+from spanjury.reviews.service import get_queue
 from spanjury.runtime import Runtime
-from spanjury_core.judging.plans import Plan
+from spanjury_core.judging.plans import Plan, subject_type_of
 from spanjury_schemas.feedback import LABEL
 from spanjury_schemas.judges import Judge
-from spanjury_schemas.reviews import ReviewQueue, Rule
+from spanjury_schemas.reviews import MAX_PICKED, ReviewQueue, Rule
 
 PER_VERDICT = 50
 
@@ -24,37 +23,46 @@ def queue_id_for(plan: Plan) -> str:
 
 
 async def gather_pairs(runtime: Runtime, principal: Principal, evaluator_id: str, version: int | None) -> ReviewQueue:
-    """Make that queue, unless it exists. It takes as many fails as passes, since fails are rare and tell the most."""
-    principal.project_for(Action.ADMINISTER)
-    await runtime.control.sync()
+    """Make that queue, or widen it if it has been worked through.
+
+    It takes as many fails as passes, since fails are rare and tell the most.
+    """
+    project, control = principal.project_for(Action.ADMINISTER), runtime.control
+    await control.sync()
     calibration = await calibration_of(runtime, principal, evaluator_id, version)
-    plan = plans_of(runtime.control, principal, evaluator_id)[calibration.version]
-    with suppress(NotFound):
-        return queues.get_queue(runtime.control, principal, queue_id_for(plan))
-    evaluator, is_label = plan.evaluator, evaluator_id == LABEL
+    plan = plans_of(control, principal, evaluator_id)[calibration.version]
+    passes = round(calibration.graded * (calibration.measured_pass_rate or 0))
+    counts: dict[str | None, int] = {"fail": calibration.graded - passes, "pass": passes}
+    if not (queue := control.get(ReviewQueue, project, queue_id_for(plan))):
+        return await queues.create_queue(control, principal, _new_queue(plan, counts))
+    if (await get_queue(runtime, principal, queue.id)).progress.open:
+        return queue
+    rules = [
+        _widened(rule, counts[rule.graded_as]) if rule.graded_by == evaluator_id and rule.graded_as else rule
+        for rule in queue.rules
+    ]
+    return await queues.update_queue(control, principal, queue.id, {"version": queue.version, "rules": rules})
+
+
+def _new_queue(plan: Plan, counts: dict[str | None, int]) -> ReviewQueue:
+    evaluator, is_label = plan.evaluator, plan.evaluator.id == LABEL
     about = evaluator.rubric if isinstance(evaluator, Judge) else (evaluator.__doc__ or "").partition("\n")[0]
-    queue = ReviewQueue(
+    own = {"since": _ALWAYS, "graded_by": evaluator.id, "graded_version": evaluator.version}
+    return ReviewQueue(
         id=queue_id_for(plan),
-        subject_type=calibration.subject_type,
+        subject_type=subject_type_of(evaluator),
         instructions=about,
         label=is_label,
-        scores=() if is_label else (evaluator_id,),
-        rules=_rules(calibration),
+        scores=() if is_label else (evaluator.id,),
+        rules=[own | {"graded_as": verdict} | _taking(PER_VERDICT, count) for verdict, count in counts.items()],
     )
-    return await queues.create_queue(runtime.control, principal, queue)
 
 
-def _rules(calibration: Calibration) -> tuple[Rule, ...]:
-    passes = round(calibration.graded * (calibration.measured_pass_rate or 0))
-    return tuple(
-        Rule(
-            since=_ALWAYS,
-            graded_by=calibration.evaluator,
-            graded_version=calibration.version,
-            graded_as=verdict,
-            # Spreads the sample over all that was graded, and not only its beginning.
-            sample_rate=min(1, PER_VERDICT / max(count, 1)),
-            limit=PER_VERDICT,
-        )
-        for verdict, count in (("fail", calibration.graded - passes), ("pass", passes))
-    )
+def _widened(rule: Rule, count: int) -> Rule:
+    limit = min(rule.limit + PER_VERDICT, MAX_PICKED) if count > rule.limit else rule.limit
+    return rule.model_copy(update=_taking(limit, count))
+
+
+def _taking(limit: int, count: int) -> dict[str, float]:
+    """The rate spreads the sample over all that was graded, and not only over its beginning."""
+    return {"limit": limit, "sample_rate": limit / max(count, limit)}

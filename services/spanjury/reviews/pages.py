@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import replace
 from typing import Literal
 
 from fastapi import Response
@@ -13,7 +14,7 @@ from spanjury.reviews import queues, service
 from spanjury.reviews.models import ItemQuery, NewItems
 from spanjury.reviews.panel import panel_of, reviewer_of
 from spanjury.reviews.reading import MAX_CALLS_IN_A_TURN, questions_of, reading_of
-from spanjury.web.forms import fields_of
+from spanjury.web.forms import Field, fields_of
 from spanjury.web.routes import page_router
 from spanjury.web.view import Viewing
 from spanjury_core.queues import open_for, reviewed_before
@@ -24,7 +25,7 @@ from spanjury_schemas.words import SubjectType
 router = page_router()
 
 _SET_ELSEWHERE = ("version", "token", "rules")
-_RARE_FILTERS = ("until", "conversation", "agent_version", "device", "graded_version")
+_SELECTING = "verdict failed agent env sample_rate limit since release model tool user q metadata".split()
 
 
 class _Place(BaseModel):
@@ -80,10 +81,21 @@ async def add_items_page(view: Viewing, queue_id: str) -> Response:
         "queue_adding.html",
         queue=queues.get_queue(view.runtime.control, view.principal, queue_id),
         way=view.parameters.get("by"),
-        rule=fields_of(Rule, without=_RARE_FILTERS),
-        selection=fields_of(Selection, without=_RARE_FILTERS),
+        rule=_selecting(Rule),
+        selection=_selecting(Selection),
         ids=fields_of(NewItems, {"ids": []}),
     )
+
+
+def _selecting(model: type[Selection]) -> list[Field]:
+    """The commoner filters, the commonest first."""
+    fields = {each.name: each for each in fields_of(model)}
+    return [
+        replace(
+            fields[name], options=[(value, "any" if value is None else text) for value, text in fields[name].options]
+        )
+        for name in _SELECTING
+    ]
 
 
 @router.get("/review/queues/{queue_id}/desk")

@@ -54,6 +54,11 @@ class ReviewDesk extends HTMLElement {
     for (const radio of this.lines[this.place].querySelectorAll(":checked")) radio.checked = false;
   }
 
+  reveal() {
+    const others = this.querySelector(".others");
+    if (others.toggleAttribute("open")) others.scrollIntoView({ block: "nearest" });
+  }
+
   openTrace() {
     const top = this.reading.getBoundingClientRect().top;
     const turn = [...this.querySelectorAll(".turn")].find((each) => each.getBoundingClientRect().bottom > top + 60);
@@ -114,7 +119,7 @@ const KEYS = {
   s: (desk) => desk.move("skip"),
   b: (desk) => desk.move("back"),
   t: (desk) => desk.openTrace(),
-  r: (desk) => desk.querySelector(".others").toggleAttribute("open"),
+  r: (desk) => desk.reveal(),
   j: (desk) => desk.reading.scrollBy(0, SCROLL_PX),
   k: (desk) => desk.reading.scrollBy(0, -SCROLL_PX),
 };
