@@ -25,8 +25,6 @@ from spanjury_schemas.words import Purpose, ScoreStatus, State
 
 DEFAULT_BUDGET_MS = 60_000.0
 _NAMED_IN_REASON = 10
-# Of the checks that find one fault, the first holds. So a tool's error is the same fault if it also ends the run.
-_PRECEDENCE = {"tool_success": 0, "run_outcome": 1}
 
 _cut_off = pl.col("state") == State.ORPHANED
 _CUT_OFF = "The root span never arrived, so the end of the run is unknown. Flush spans before the process exits."
@@ -218,76 +216,3 @@ def _fault(step: pl.Expr, message: str, span_id: pl.Expr | None = None) -> pl.Ex
 
 def _listed(names: pl.Expr) -> pl.Expr:
     return names.list.unique().list.sort().list.head(_NAMED_IN_REASON).list.join(", ")
-
-
-def grade(traces: pl.DataFrame, evaluators: Sequence[Evaluator]) -> pl.DataFrame:
-    """Add each trace's `scores`, the count of those that can block it, and the `faults` that those found."""
-    closed = traces.with_row_index().filter(pl.col("state") != State.RUNNING, purpose=Purpose.AGENT.value)
-    scored, found = [pl.DataFrame(schema={"index": pl.UInt32, **SCORE})], []
-    for evaluator in (each for each in evaluators if each.enabled):
-        check = check_of(evaluator)
-        chosen = _sample(closed.filter(*_targeting(evaluator), check.applies), evaluator)
-        if chosen.is_empty():
-            continue
-        chosen = chosen.with_columns(**check.given) if check.given else chosen
-        scored.append(scores := _scores(chosen, evaluator, check))
-        if evaluator.blocks and not scores["passed"].all():
-            found.append(_faults(chosen.filter(~scores["passed"]), evaluator, check))
-    nested = _nested(pl.concat(scored).sort("index", maintain_order=True), len(traces))
-    blocking = nested.list.eval(~_field("advisory")).list.sum()
-    faults = _nested(_distinct(pl.concat(found)), len(traces)) if found else pl.lit([], FAULTS)
-    return traces.with_columns(scores=nested, expected_scores=blocking.cast(pl.Int64), faults=faults)
-
-
-def _nested(rows: pl.DataFrame, count: int) -> pl.Series:
-    return nest(rows.drop("index").to_struct(), rows["index"].cast(pl.Int64).to_numpy(), count)
-
-
-def _faults(failed: pl.DataFrame, evaluator: Evaluator, check: Check) -> pl.DataFrame:
-    named = failed.select("index", evaluator=pl.lit(evaluator.id), check=pl.lit(evaluator.kind), fault=check.faults)
-    return named.explode("fault").unnest("fault")
-
-
-def _distinct(faults: pl.DataFrame) -> pl.DataFrame:
-    """In order of trace. Its evaluators take turns, so that the limit leaves each of them its first faults."""
-    if faults["index"].n_unique() == len(faults):
-        return faults.sort("index")
-    turn = pl.int_range(pl.len())
-    precedence = pl.col("check").replace_strict(_PRECEDENCE, default=len(_PRECEDENCE))
-    return (
-        faults.sort(precedence, "evaluator", maintain_order=True)
-        .unique(["index", "step", "error_type", "message"], keep="first", maintain_order=True)
-        .sort("index", turn.over("index", "evaluator"), maintain_order=True)
-        .filter(turn.over("index") < FAULT_LIMIT)
-    )
-
-
-def _scores(chosen: pl.DataFrame, evaluator: Evaluator, check: Check) -> pl.DataFrame:
-    decided = check.skip_reason.is_null()
-    passed = pl.when(decided).then(~check.failed)
-    reason = pl.when(check.failed).then(check.fail_reason).otherwise(check.pass_reason)
-    return chosen.select(
-        "index",
-        evaluator=pl.lit(evaluator.id),
-        evaluator_version=pl.lit(evaluator.version, pl.Int64),
-        advisory=pl.lit(not evaluator.blocks),
-        status=pl.when(decided).then(pl.lit(ScoreStatus.OK.value)).otherwise(pl.lit(ScoreStatus.SKIPPED.value)),
-        passed=passed,
-        value=pl.when(decided).then(passed if check.value is None else check.value).cast(pl.Float64),
-        reason=pl.coalesce(check.skip_reason, reason),
-        span_id=check.span_id,
-    )
-
-
-def _targeting(evaluator: Evaluator) -> list[pl.Expr]:
-    targets = {"agent": evaluator.agents, "env": evaluator.envs}
-    return [pl.col(column).is_in(list(map(str, names))) for column, names in targets.items() if names]
-
-
-def _sample(traces: pl.DataFrame, evaluator: Evaluator) -> pl.DataFrame:
-    """The same traces on every machine and in every revision. A higher rate keeps all of a lower one's."""
-    if evaluator.sample_rate >= 1:
-        return traces
-    seed, cut = xxh3_64_intdigest(evaluator.id.encode()), evaluator.sample_rate * 2**64
-    kept = [xxh3_64_intdigest(trace_id.encode(), seed) < cut for trace_id in traces["trace_id"]]
-    return traces.filter(pl.Series(kept, dtype=pl.Boolean))

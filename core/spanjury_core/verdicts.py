@@ -2,10 +2,13 @@
 
 import polars as pl
 
-from spanjury_schemas.frames import CONVERSATION_KEY, TOKENS
+from spanjury_core.sequences import RANK, REVISION
+from spanjury_schemas.frames import CONVERSATION_KEY, SCORE, TOKENS, TRACE_KEY
 from spanjury_schemas.words import ScoreStatus, State, Verdict
 
 FAILURES_PER_CONVERSATION = 10
+
+_blocks = ~pl.col("advisory")
 
 
 def verdict(*, failed: pl.Expr, waiting: pl.Expr, doubtful: pl.Expr, passed: pl.Expr) -> pl.Expr:
@@ -22,39 +25,52 @@ def verdict(*, failed: pl.Expr, waiting: pl.Expr, doubtful: pl.Expr, passed: pl.
 
 
 def decide_traces(checked: pl.DataFrame) -> pl.DataFrame:
-    """Add each trace's `verdict` and `failures`, from its scores."""
+    """Add each trace's `verdict`, `failures` and `progress`, from its nested `scores`."""
     scores = checked.select("trace_id", "scores").with_row_index().explode("scores").unnest("scores")
-    blocks, failed = ~pl.col("advisory"), pl.col("passed").not_().fill_null(False)
-    tally = scores.group_by("index").agg(
-        reported=blocks.sum(),
-        any_failed=(blocks & failed).any(),
-        any_undecided=(blocks & (pl.col("status") != ScoreStatus.OK)).any(),
+    state = pl.col("state")
+    return _with_tally(checked.with_row_index(), scores, ["index"]).with_columns(
+        verdict=verdict(
+            failed=pl.col("any_failed"),
+            waiting=(state == State.RUNNING) | pl.col("any_pending"),
+            doubtful=pl.col("any_undecided") | (state == State.ORPHANED) | pl.col("damaged"),
+            passed=pl.col("any_passed"),
+        )
+    ).drop("index", "^any_.*$")
+
+
+def decide_again(traces: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
+    """Stored traces, as rows of the `scores` table would have them."""
+    nested = scores.group_by("project", trace_id="subject_id").agg(
+        scores=pl.struct(*SCORE), judged=(pl.col("passed").is_not_null() & pl.col("model").is_not_null() & _blocks).any()
+    )
+    return decide_traces(traces.drop("failures", "judged").join(nested, TRACE_KEY))
+
+
+def _with_tally(subjects: pl.DataFrame, scores: pl.DataFrame, key: list[str]) -> pl.DataFrame:
+    passed = pl.col("passed")
+    tally = scores.group_by(key).agg(
+        any_passed=(_blocks & passed).any(),
+        any_failed=(_blocks & ~passed).any(),
+        any_undecided=(_blocks & passed.is_null()).any(),
+        any_pending=(_blocks & (pl.col("status") == ScoreStatus.PENDING)).any(),
+        progress=RANK.sum(),
     )
     failures = (
-        scores.filter(failed)
+        scores.filter(~passed)
         .sort("advisory", maintain_order=True)
-        .group_by("index")
+        .group_by(key)
         .agg(failures=pl.struct("evaluator", "advisory", "reason", "trace_id", "span_id"))
     )
-    reported, state = pl.col("reported").fill_null(0), pl.col("state")
     return (
-        checked.with_row_index()
-        .join(tally, "index", "left", maintain_order="left")
-        .join(failures, "index", "left", maintain_order="left")
+        subjects.join(tally, key, "left", maintain_order="left")
+        .join(failures, key, "left", maintain_order="left")
         .with_columns(
-            pl.col("failures").fill_null([]),
-            verdict=verdict(
-                failed=pl.col("any_failed").fill_null(False),
-                waiting=(state == State.RUNNING) | (reported < pl.col("expected_scores")),
-                doubtful=pl.col("any_undecided").fill_null(False) | (state == State.ORPHANED) | pl.col("damaged"),
-                passed=reported > 0,
-            ),
+            pl.col("failures").fill_null([]), pl.col("^any_.*$").fill_null(False), pl.col("progress").fill_null(0)
         )
-        .drop("index", "reported", "any_failed", "any_undecided")
     )
 
 
-def decide_conversations(turns: pl.DataFrame) -> pl.DataFrame:
+def sum_up_conversations(turns: pl.DataFrame) -> pl.DataFrame:
     """One row for each conversation, from the latest row of each turn that it has ever had.
 
     Retracted turns count towards the sequence, so that it grows when a turn leaves.
@@ -63,6 +79,8 @@ def decide_conversations(turns: pl.DataFrame) -> pl.DataFrame:
     history = turns.group_by(CONVERSATION_KEY).agg(
         pl.col("at").first(),
         pl.col("sequence").sum(),
+        revision=REVISION.sum(),
+        opening_trace_id=pl.col("trace_id").filter(pl.col("trace_at") == pl.col("at")).first(),
         named=(pl.col("conversation_id") != pl.col("trace_id")).any(),
     )
     outcome = pl.col("verdict")
@@ -72,6 +90,7 @@ def decide_conversations(turns: pl.DataFrame) -> pl.DataFrame:
         pl.col("ended_at").max(),
         pl.col("span_count", "llm_calls", *TOKENS, "cost_usd").sum(),
         pl.col("release").last(ignore_nulls=True),
+        last_trace_id=pl.col("trace_id").last(),
         agents=pl.col("agent").unique(maintain_order=True),
         envs=pl.col("env").unique(maintain_order=True),
         user_ids=pl.col("user_id").drop_nulls().unique(maintain_order=True),
@@ -84,7 +103,7 @@ def decide_conversations(turns: pl.DataFrame) -> pl.DataFrame:
     failures = (
         turns.filter(outcome == Verdict.FAIL)
         .group_by(CONVERSATION_KEY)
-        .agg(pl.col("failures").list.first().tail(FAILURES_PER_CONVERSATION))
+        .agg(turn_failures=pl.col("failures").list.first().tail(FAILURES_PER_CONVERSATION))
     )
     counts = ("span_count", "llm_calls", *TOKENS, "turn_count", "failed_turns")
     return (
@@ -92,17 +111,25 @@ def decide_conversations(turns: pl.DataFrame) -> pl.DataFrame:
         .join(failures, CONVERSATION_KEY, "left")
         .with_columns(
             pl.col(counts).fill_null(0),
-            pl.col("agents", "envs", "user_ids", "failures").fill_null([]),
+            pl.col("agents", "envs", "user_ids", "turn_failures").fill_null([]),
             pl.col("waiting", "doubtful").fill_null(False),
             pl.col("started_at", "ended_at").fill_null(pl.col("at")),
             cost_usd=pl.when(~pl.col("unpriced")).then(pl.col("cost_usd").round(12)),
         )
-        .with_columns(
-            verdict=verdict(
-                failed=pl.col("failed_turns") > 0,
-                waiting=pl.col("waiting"),
-                doubtful=pl.col("doubtful"),
-                passed=pl.col("turn_count") > 0,
-            )
-        )
+    )
+
+
+def decide_conversations(summed: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
+    """Add each conversation's `verdict` and `failures`, from its turns and its own rows of the `scores` table."""
+    last_turns = summed.select(*CONVERSATION_KEY, trace_id="last_trace_id")
+    own = scores.rename({"subject_id": "conversation_id"}).join(last_turns, CONVERSATION_KEY, maintain_order="left")
+    return _with_tally(summed, own, CONVERSATION_KEY).with_columns(
+        failures=pl.concat_list("turn_failures", "failures"),
+        sequence=pl.col("sequence") + pl.col("progress"),
+        verdict=verdict(
+            failed=(pl.col("failed_turns") > 0) | pl.col("any_failed"),
+            waiting=pl.col("waiting") | pl.col("any_pending"),
+            doubtful=pl.col("doubtful") | pl.col("any_undecided"),
+            passed=pl.col("turn_count") > 0,
+        ),
     )

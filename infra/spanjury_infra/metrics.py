@@ -17,4 +17,7 @@ DEAD_LETTERS = Counter("spanjury_dead_letters", "Parts of records that a stage s
 
 OPEN_TRACES = Gauge("spanjury_open_traces", "Traces that this process is waiting to close")
 SIGNATURES_WAITING = Gauge("spanjury_signatures_waiting", "Signatures that this process has yet to embed")
+JUDGEMENTS = Counter("spanjury_judgements", "Scores that the judge stage has given", ["status"])
+JUDGE_TASKS = Gauge("spanjury_judge_tasks", "Tasks in this process's memory, up to 10,000 a queue", ["state"])
+MODEL_CALLS = Counter("spanjury_model_calls", "Prompts that were paid for, cached or failed", ["result"])
 VERDICTS = Counter("spanjury_verdicts", "Verdicts reached", ["subject_type", "verdict"])

@@ -76,6 +76,8 @@ _FAILED_TRACE: Columns = {
     "project": pl.String,
     **FILING,
     "trace_id": pl.String,
+    # Empty, unless the failure is that of a conversation as a whole. Its opening turn then stands for it.
+    "failed_conversation": pl.String,
     "sequence": pl.Int64,
     "cause": pl.String,
     "agent": pl.String,

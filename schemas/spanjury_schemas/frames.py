@@ -48,6 +48,7 @@ SKELETON = pl.Schema(
         "release": pl.String,
         "conversation_id": pl.String,
         "user_id": pl.String,
+        "purpose": pl.String,
         "workflow": pl.String,
         "tenant": pl.String,
         "device_id": pl.String,
@@ -205,8 +206,13 @@ SCORE: Columns = {
     "span_id": pl.String,
 }
 
-CHECKED = pl.Schema({**_SUMMARY, "expected_scores": pl.Int64, "scores": pl.List(pl.Struct(SCORE)), "faults": FAULTS})
-"""The `scores` topic. `expected_scores` counts the blocking evaluators that must report."""
+# The evaluators that are to grade a trace's conversation, once that has been quiet.
+ASKS = pl.List(
+    pl.Struct({"evaluator": pl.String, "evaluator_version": pl.Int64, "advisory": pl.Boolean, "quiet_s": pl.Float64})
+)
+
+CHECKED = pl.Schema({**_SUMMARY, "scores": pl.List(pl.Struct(SCORE)), "faults": FAULTS, "asks": ASKS})
+"""The `scores` topic. A score that is left to the judge stage is `pending`."""
 
 PART: Columns = {
     "name": pl.String,
@@ -228,18 +234,26 @@ JUDGEMENT: Columns = {
 }
 """What only the judge stage says of a score."""
 
+SUBJECT: Columns = {"project": pl.String, "at": TIME, "subject_id": pl.String, "subject_type": pl.String}
+SUBJECT_KEY = ["project", "subject_id"]
+
 SCORES = pl.Schema(
+    {**SUBJECT, **SCORE, **JUDGEMENT, "cause": pl.String, "due": TIME, "sequence": pl.Int64, "withdrawn": pl.UInt8}
+)
+"""`due` is when a pending score's evaluator is to begin."""
+
+JUDGED = pl.Schema(
     {
-        "project": pl.String,
-        "at": TIME,
-        "subject_id": pl.String,
-        "subject_type": pl.String,
+        **SUBJECT,
         **SCORE,
         **JUDGEMENT,
-        "sequence": pl.Int64,
-        "withdrawn": pl.UInt8,
+        "revision": pl.Int64,
+        "cause": pl.String,
+        "applies": pl.Boolean,
+        "faults": FAULTS,
     }
 )
+"""A score from the judge stage. It travels on `scores` for a trace, and on `turns` for a conversation."""
 
 FAILURES = pl.List(
     pl.Struct(
@@ -262,8 +276,17 @@ _DECISION: Columns = {
 }
 
 TRACES = pl.Schema(
-    {**_SUMMARY, **_DECISION, "faults": FAULTS, "revision": pl.Int64, "previous_conversation_id": pl.String}
+    {
+        **_SUMMARY,
+        **_DECISION,
+        "faults": FAULTS,
+        "asks": ASKS,
+        "judged": pl.Boolean,
+        "revision": pl.Int64,
+        "previous_conversation_id": pl.String,
+    }
 )
+"""`judged` says that the verdict rests on a model's judgement too."""
 
 TURN = pl.Schema(
     {
@@ -283,6 +306,7 @@ TURN = pl.Schema(
         **_USAGE,
         "verdict": pl.String,
         "failures": FAILURES,
+        "asks": ASKS,
     }
 )
 """The `turns` topic: a graded trace joins its conversation, or is retracted from a former one."""
@@ -306,9 +330,15 @@ CONVERSATIONS = pl.Schema(
         "failed_turns": pl.Int64,
         **_USAGE,
         **_DECISION,
+        "opening_trace_id": pl.String,
+        "scored": pl.Boolean,
+        "faults": FAULTS,
     }
 )
-"""`named` is false for the conversation of one turn that a trace with no conversation id makes."""
+"""`named` is false for the conversation of one turn that a trace with no conversation id makes.
+
+`opening_trace_id` is the turn that it is filed under, and `scored` says that it has ever had a score of its own.
+"""
 
 DECISIONS = pl.Schema(
     {

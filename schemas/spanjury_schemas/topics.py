@@ -9,6 +9,7 @@ class Topic(StrEnum):
     SPANS = "spans"
     TRACES = "traces"
     SCORES = "scores"
+    JUDGING = "judging"
     TURNS = "turns"
     DECISIONS = "decisions"
     VERDICTS = "verdicts"

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 
 from spanjury_core.masking.requests import masked
 from spanjury_core.otlp.exports import Export, Signal
@@ -47,24 +48,30 @@ class Intake:
     async def accept(self, export: Export, project: str, env: Env | None, cause: Cause = Cause.LIVE) -> Receipt:
         """Return once the log holds the valid spans, masked. Raises `InvalidRequest` or `Unavailable`."""
         self.admit()
-        origin = Origin(project, env, cause, self._control.position)
-        privacy = self._control.get(Privacy, project, "privacy") or Privacy()
-        if len(export.body) < _INLINE_BYTES:
-            records, receipt = self._records(export, origin, privacy)
-        else:
-            records, receipt = await asyncio.to_thread(self._records, export, origin, privacy)
-        await self._log.append(records)
+        receipt = await append_export(self._log, self._control, export, project, env, cause)
         if export.signal is Signal.TRACES:
             metrics.SPANS_ACCEPTED.inc(receipt.accepted)
             metrics.SPANS_REJECTED.inc(receipt.rejected.total())
         return receipt
 
-    def _records(self, export: Export, origin: Origin, privacy: Privacy) -> tuple[list[Record], Receipt]:
-        body, unreadable = export.as_spans()
-        partitions = self._log.partitions(Topic.SPANS)
-        parts = split(body, lambda trace_id: partition_of(trace_id, partitions))
-        records = [
-            pack(Topic.SPANS, piece.key, masked(piece.body, privacy), piece.span_count, origin.headers())
-            for piece in parts.pieces
-        ]
-        return records, Receipt(sum(piece.span_count for piece in parts.pieces), parts.rejected + unreadable)
+
+async def append_export(
+    log: Log, control: Control, export: Export, project: str, env: Env | None = None, cause: Cause = Cause.LIVE
+) -> Receipt:
+    """Whatever the backlog."""
+    origin = Origin(project, env, cause, control.position)
+    privacy = control.get(Privacy, project, "privacy") or Privacy()
+    work = partial(_records, export, origin, privacy, log.partitions(Topic.SPANS))
+    records, receipt = work() if len(export.body) < _INLINE_BYTES else await asyncio.to_thread(work)
+    await log.append(records)
+    return receipt
+
+
+def _records(export: Export, origin: Origin, privacy: Privacy, partitions: int) -> tuple[list[Record], Receipt]:
+    body, unreadable = export.as_spans()
+    parts = split(body, lambda trace_id: partition_of(trace_id, partitions))
+    records = [
+        pack(Topic.SPANS, piece.key, masked(piece.body, privacy), piece.span_count, origin.headers())
+        for piece in parts.pieces
+    ]
+    return records, Receipt(sum(piece.span_count for piece in parts.pieces), parts.rejected + unreadable)

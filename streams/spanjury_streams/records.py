@@ -96,29 +96,29 @@ def halve_frame(record: Record, column: str) -> list[Record]:
     return [repack(record, frame_bytes(half), len(half)) for half in (frame.filter(lower), frame.filter(~lower))]
 
 
-async def append_frame(log: Log, topic: Topic, frame: pl.DataFrame, key: str) -> None:
+async def append_frame(log: Log, topic: Topic, frame: pl.DataFrame, key: str | pl.Expr, headers: Mapping[str, str] = {}) -> None:
     """Append the rows, each to the partition of its `key`, in records of bounded size."""
 
     def records() -> list[Record]:
         parts = by_partition(frame, key, log.partitions(topic))
-        return [record for number, part in parts.items() for record in _bounded(topic, number, part)]
+        return [record for number, part in parts.items() for record in _bounded(topic, number, part, headers)]
 
     if len(frame):
         await log.append(await asyncio.to_thread(records))
 
 
-def by_partition(frame: pl.DataFrame, key: str, partitions: int) -> dict[int, pl.DataFrame]:
+def by_partition(frame: pl.DataFrame, key: str | pl.Expr, partitions: int) -> dict[int, pl.DataFrame]:
     if partitions == 1:
         return {0: frame}
-    numbers = pl.Series("partition", [partition_of(text, partitions) for text in frame[key].to_list()])
+    numbers = pl.Series("partition", [partition_of(text, partitions) for text in frame.select(key).to_series().to_list()])
     parts = frame.with_columns(numbers).partition_by("partition", include_key=False, as_dict=True)
     return {number: part for (number,), part in parts.items()}
 
 
-def _bounded(topic: Topic, partition: int, frame: pl.DataFrame) -> Iterator[Record]:
+def _bounded(topic: Topic, partition: int, frame: pl.DataFrame, headers: Mapping[str, str]) -> Iterator[Record]:
     payload = frame_bytes(frame)
     if len(payload) <= _FRAME_BYTES or len(frame) == 1:
-        yield pack(topic, partition, payload, len(frame))
+        yield pack(topic, partition, payload, len(frame), headers)
     else:
         for piece in frame.iter_slices(max(1, len(frame) * _FRAME_BYTES // len(payload) * 3 // 4)):
-            yield from _bounded(topic, partition, piece)
+            yield from _bounded(topic, partition, piece, headers)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from spanjury_core.checks import grade
+from spanjury_core.grading import grade
 from spanjury_core.otlp.decode import decode
 from spanjury_core.reading.normalize import normalize
 from spanjury_core.summary.traces import summarize

@@ -10,11 +10,13 @@ from spanjury_core.conventions.openinference import OPENINFERENCE
 from spanjury_core.conventions.openllmetry import OPENLLMETRY
 from spanjury_core.conventions.opentelemetry import METADATA_OBJECT, OPENTELEMETRY
 from spanjury_core.conventions.pydantic_ai import PYDANTIC_AI
+from spanjury_core.conventions.spanjury import SPANJURY
 from spanjury_core.conventions.table import Fact
 from spanjury_core.conventions.tracely import TRACELY
 from spanjury_core.conventions.vercel import VERCEL
 
 CONVENTIONS = (
+    SPANJURY,
     TRACELY,
     LANGFUSE,
     GENAI,

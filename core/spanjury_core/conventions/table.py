@@ -19,6 +19,7 @@ class Fact(StrEnum):
     TURN = auto()
     USER_ID = auto()
     DEVICE_ID = auto()
+    PURPOSE = auto()
     APP_ROOT = auto()
     """`true` on the top span of an exporter that leaves out the spans above it."""
     HANDOFF_FROM = auto()

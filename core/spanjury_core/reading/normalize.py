@@ -30,6 +30,7 @@ _STATUS_UNSET, _STATUS_ERROR = 0, 2
 _COPIED = (
     *(Fact.SERVICE, Fact.AGENT, Fact.WORKFLOW, Fact.TENANT, Fact.RELEASE, Fact.CONVERSATION_ID, Fact.USER_ID),
     *(Fact.DEVICE_ID, Fact.HANDOFF_FROM, Fact.HANDOFF_TO, Fact.PROVIDER, Fact.RESPONSE_ID, Fact.TOOL_CALL_ID),
+    Fact.PURPOSE,
 )
 
 # Frameworks pause for approval, hand over control and drop a stream by raising these.

@@ -50,17 +50,27 @@ def costs(calls: pl.DataFrame, price_of: PriceOf | None = None) -> pl.Series:
 
 
 def own_costs(calls: pl.DataFrame, prices: Sequence[Price]) -> pl.Series:
-    """By a project's own prices. Of those that match a model, the one with the longest name holds."""
+    return costs(calls, lambda _provider, name, _time: _own_price(prices, name))
 
-    def price_of(_provider: str | None, name: str, _time: datetime) -> ModelPrice | None:
-        matching = (each for each in prices if fnmatchcase(name.lower(), each.model.lower()))
-        if not (price := max(matching, key=lambda each: len(each.model), default=None)):
-            return None
-        rates = price.model_dump(include={"input", "output", "cache_read", "cache_write"}, exclude_none=True)
-        rates |= {} if price.reasoning is None else {"output_reasoning": price.reasoning}
-        return ModelPrice(**{f"{unit}_mtok": Decimal(rate) for unit, rate in rates.items()})
 
-    return costs(calls, price_of)
+def cost_of_call(
+    prices: Sequence[Price], provider: str | None, name: str, time: datetime, tokens: tuple[int, int, int]
+) -> float | None:
+    """For its input, output and cache-read tokens, by a project's own prices or else by the list."""
+    if not (price := _own_price(prices, name) or _list_price(provider, name, time)):
+        return None
+    (cost,) = _cost(price, *np.array([*tokens, 0, 0], np.float64).reshape(-1, 1))
+    return None if np.isnan(cost) else float(cost)
+
+
+def _own_price(prices: Sequence[Price], name: str) -> ModelPrice | None:
+    """Of those that match a model, the one with the longest name holds."""
+    matching = (each for each in prices if fnmatchcase(name.lower(), each.model.lower()))
+    if not (price := max(matching, key=lambda each: len(each.model), default=None)):
+        return None
+    rates = price.model_dump(include={"input", "output", "cache_read", "cache_write"}, exclude_none=True)
+    rates |= {} if price.reasoning is None else {"output_reasoning": price.reasoning}
+    return ModelPrice(**{f"{unit}_mtok": Decimal(rate) for unit, rate in rates.items()})
 
 
 def _list_price(provider: str | None, name: str, time: datetime) -> ModelPrice | None:

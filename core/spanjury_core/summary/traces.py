@@ -134,6 +134,7 @@ def _totals(spans: pl.DataFrame) -> pl.DataFrame:
         & (_run | _is_root | pl.coalesce("error_type", "error_message").str.contains(PAUSE)),
         lost_parent=lost_parent,
         leads=_only(top, could_lead & (pl.col("remote_parent") | ~has_siblings)),
+        internal=pl.col("purpose").eq_missing(Purpose.INTERNAL.value),
         about_ai=~_kind.is_in(PLAIN_KINDS) | pl.col("damaged"),
         run_start=_only(_run, "started_at"),
         run_end=_only(_run, "ended_at"),
@@ -148,7 +149,7 @@ def _totals(spans: pl.DataFrame) -> pl.DataFrame:
         pl.col("started_at", "run_start").min(),
         pl.col("ended_at", "run_end").max(),
         pl.col("damaged", "interrupted", "rooted", "lost_parent", "about_ai", "root_error", "unpriced").any(),
-        pl.col("content_captured").any(),
+        pl.col("content_captured", "internal").any(),
         pl.col("leads", "first_token_ms").first(ignore_nulls=True),
         pl.col(*TOKENS, "cost_usd").sum(),
         digest=pl.col("version").sum(),
@@ -164,7 +165,7 @@ def _totals(spans: pl.DataFrame) -> pl.DataFrame:
     took = pl.coalesce(timed_run, pl.col("ended_at") - pl.col("started_at"))
     return totals.with_columns(
         state=pl.when(complete).then(pl.lit(State.COMPLETE.value)).otherwise(pl.lit(State.ORPHANED.value)),
-        purpose=pl.when("about_ai").then(pl.lit(Purpose.AGENT.value)).otherwise(pl.lit(Purpose.OTHER.value)),
+        purpose=pl.when("internal").then(pl.lit(Purpose.INTERNAL.value)).when("about_ai").then(pl.lit(Purpose.AGENT.value)).otherwise(pl.lit(Purpose.OTHER.value)),
         looks_whole=pl.col("rooted") & ~pl.col("lost_parent"),
         duration_ms=took.dt.total_nanoseconds() / 1e6,
         # A total that leaves a call out would read as the whole cost.

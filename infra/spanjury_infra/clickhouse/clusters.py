@@ -66,7 +66,7 @@ class Selection:
 
     def memberships(self, columns: str) -> Sql:
         """A row for each cluster of each trace."""
-        return sql("SELECT DISTINCT * FROM ({})", self.faults(f"trace_id, {columns}"))
+        return sql("SELECT DISTINCT ON (root_id, trace_id) * FROM ({})", self.faults(f"trace_id, {columns}"))
 
 
 async def find(db: Database, project: str, cluster_ids: Collection[str]) -> pl.DataFrame:

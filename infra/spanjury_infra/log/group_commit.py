@@ -1,6 +1,7 @@
 """Lets concurrent writers share one round trip to the disk or the broker."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, TypeVar
 
@@ -10,8 +11,9 @@ Item = TypeVar("Item")
 class GroupCommit(Generic[Item]):
     """One write runs at a time. Whatever is submitted meanwhile goes into the next, in order."""
 
-    def __init__(self, write: Callable[[list[Item]], Awaitable[None]]) -> None:
-        self._write = write
+    def __init__(self, write: Callable[[list[Item]], Awaitable[None]], pace_s: float = 0) -> None:
+        """`pace_s` is the least time from one write's start to the next one's."""
+        self._write, self._pace_s, self._next_at = write, pace_s, 0.0
         self._turn = asyncio.Lock()
         self._gathering: tuple[list[Item], asyncio.Task[None]] | None = None
 
@@ -26,5 +28,7 @@ class GroupCommit(Generic[Item]):
 
     async def _flush(self, group: list[Item]) -> None:
         async with self._turn:
-            self._gathering = None
+            if (early_s := self._next_at - time.monotonic()) > 0:
+                await asyncio.sleep(early_s)
+            self._gathering, self._next_at = None, time.monotonic() + self._pace_s
             await self._write(group)

@@ -40,9 +40,9 @@ async def step(context: Context, job: StoredJob) -> StoredJob:
     cursor = _Cursor.model_validate_json(job.cursor or "{}")
     if cursor.exhausted:
         return job.model_copy(update={"state": JobState.DONE, "total": job.done})
-    traces = await TRACES.newest(context.db, wanted, TRACES_PER_STEP, cursor.before, FAILED)
+    traces = await TRACES.newest(context.db, wanted, TRACES_PER_STEP, cursor.before)
     # A cluster that is deleted while the job runs stays so.
-    failed = traces.with_columns(cause=pl.lit(Cause.REBUILD.value), decided_at=pl.lit(job.created_at).cast(TIME))
+    failed = traces.with_columns(failed_conversation=pl.lit("")).select(FAILED.names()).with_columns(cause=pl.lit(Cause.REBUILD.value), decided_at=pl.lit(job.created_at).cast(TIME))
     await append_frame(context.log, Topic.FAILURES, failed, "agent")
     cursor = _Cursor(before=TRACES.position(traces)) if len(traces) == TRACES_PER_STEP else _Cursor(exhausted=True)
     done = job.done + len(traces)

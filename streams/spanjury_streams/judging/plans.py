@@ -10,6 +10,12 @@ def plan_of(control: Control, project: str, evaluator: Evaluator, position: int 
     return Plan.of(evaluator, control.all(Evaluator, project, position), control.all(Model, project, position))
 
 
+def plan_at_version(control: Control, project: str, evaluator_id: str, version: int) -> Plan:
+    versions = control.versions(Evaluator, project, evaluator_id)
+    position = {each.version: position for position, each in versions.items()}[version]
+    return plan_of(control, project, versions[position], position)
+
+
 def plans_by_version(control: Control, project: str, evaluator_id: str) -> dict[int, Plan]:
     versions = control.versions(Evaluator, project, evaluator_id)
     return {each.version: plan_of(control, project, each, position) for position, each in versions.items()}

@@ -8,11 +8,12 @@ from spanjury_streams.stages.cluster import Cluster
 from spanjury_streams.stages.converse import Converse
 from spanjury_streams.stages.decide import Decide
 from spanjury_streams.stages.jobs import Jobs
+from spanjury_streams.stages.judge import Judge
 from spanjury_streams.stages.publish import Publish
 
 __all__ = ["EMBEDDED_STAGES", "KAFKA_STAGES", "Assemble", "Cluster", "Jobs"]
 
-EMBEDDED_STAGES: tuple[type[AnyStage], ...] = (Assemble, Check, Decide, Converse, Aggregate, Cluster, Jobs)
+EMBEDDED_STAGES: tuple[type[AnyStage], ...] = (Assemble, Check, Decide, Converse, Judge, Aggregate, Cluster, Jobs)
 
 # No other program can read the embedded log, so only Kafka has the public topic.
 KAFKA_STAGES: tuple[type[AnyStage], ...] = (*EMBEDDED_STAGES, Publish)

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import polars as pl
 
-from spanjury_core.checks import grade
+from spanjury_core.grading import grade
 from spanjury_infra.log.base import Record
 from spanjury_schemas.evaluators import Evaluator
 from spanjury_schemas.frames import CHECKED

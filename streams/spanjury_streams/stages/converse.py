@@ -1,67 +1,58 @@
-"""turns → decisions. Keeps each conversation's turns, and gives it a verdict from theirs."""
+"""turns → decisions, failures and judging. Keeps each conversation's turns and scores, and gives it a verdict."""
 
 import asyncio
+from typing import NamedTuple
 
 import polars as pl
 
-from spanjury_core.verdicts import decide_conversations
+from spanjury_core.conversations import as_failed, decide_with_scores, with_new_turns
 from spanjury_infra.clickhouse import tables
-from spanjury_schemas.frames import CONVERSATION_KEY, TIME
+from spanjury_schemas.frames import CONVERSATION_KEY, TURN
 from spanjury_schemas.topics import Topic
-from spanjury_schemas.words import SubjectType
-from spanjury_streams.stage import FrameStage
-from spanjury_streams.stages.decisions import announce
-from spanjury_streams.stages.seen import SeeingStage
-
-_TURN_KEY = [*CONVERSATION_KEY, "trace_id"]
+from spanjury_schemas.words import SubjectType, Verdict
+from spanjury_streams.records import append_frame
+from spanjury_streams.stages.decisions import DecidingStage, News
 
 
-class Converse(SeeingStage[pl.DataFrame], FrameStage):
+class Converse(DecidingStage):
     name = "converse"
     topic = Topic.TURNS
     seen_in = tables.TURNS
+    subject_type = SubjectType.CONVERSATION
 
     def rest_s(self, spent_s: float) -> float:
         return min(2 * spent_s, 0.5)
 
-    async def process(self, turns: pl.DataFrame) -> None:
-        touched = turns.select(CONVERSATION_KEY).unique()
+    async def process(self, news: News) -> None:
+        turns = TURN.to_frame() if news.traces is None else news.traces
+        reported = news.reports.select("project", conversation_id="subject_id")
+        touched = pl.concat([turns.select(CONVERSATION_KEY), reported]).unique()
         earlier = await tables.TURNS.read(self.db, self.seen.among(touched))
-        stored = await tables.CONVERSATIONS.read(self.db, earlier.select("project", "at", "conversation_id").unique())
-        replayed = turns.join(earlier, [*_TURN_KEY, "sequence"], "semi")
-        await self._announce(stored.join(replayed, CONVERSATION_KEY, "semi"))
-        turns, fresh = await asyncio.to_thread(_supersede, turns, earlier, stored, self.context.now_ns())
+        filed = earlier.select("project", "at", "conversation_id").unique()
+        stored = await tables.CONVERSATIONS.read(self.db, filed)
+        replayed = turns.join(earlier, [*CONVERSATION_KEY, "trace_id", "sequence"], "semi").select(CONVERSATION_KEY)
+        held = await self.scores_of(stored.filter("scored").with_columns(subject_id="conversation_id"))
+        turns, summed = await asyncio.to_thread(with_new_turns, earlier, turns)
+        decided = await asyncio.to_thread(decide_with_scores, summed, stored, held, news.reports, self.context.now_ns())
+        await self._announce(stored.join(pl.concat([replayed, decided.replayed]), CONVERSATION_KEY, "semi"))
         self.seen.add(touched)
         await tables.TURNS.write(self.db, turns)
-        await tables.CONVERSATIONS.write(self.db, fresh)
-        await self._announce(fresh)
+        await tables.SCORES.write(self.db, decided.scores)
+        await tables.CONVERSATIONS.write(self.db, decided.conversations)
+        await asyncio.gather(self._announce(decided.conversations), self.ask_for(decided.pending))
 
     async def _announce(self, conversations: pl.DataFrame) -> None:
+        if conversations.is_empty():
+            return
         decisions = conversations.with_columns(
             subject_id="conversation_id",
             # A trace with no conversation id has an event of its own that says the same.
-            public="named",
+            public=pl.col("named") | pl.col("scored"),
             agent=pl.col("agents").list.first(),
             env=pl.col("envs").list.first(),
             user_id=pl.col("user_ids").list.first(),
         )
-        await announce(self.log, SubjectType.CONVERSATION, decisions)
-
-
-def _supersede(
-    turns: pl.DataFrame, earlier: pl.DataFrame, stored: pl.DataFrame, now_ns: int
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The new turns with their conversations' filing times, and the conversations that they change."""
-    # A conversation is filed for good under the first of its turns to arrive.
-    both = pl.concat([earlier, turns.with_columns(at="trace_at")])
-    both = both.with_columns(pl.col("at").first().over(CONVERSATION_KEY))
-    latest = both.sort("sequence").unique(_TURN_KEY, keep="last")
-    causes = turns.group_by(CONVERSATION_KEY).agg(pl.col("cause").last())
-    previous = stored.select(*CONVERSATION_KEY, stored_sequence="sequence", previous_verdict="verdict")
-    fresh = (
-        decide_conversations(latest)
-        .join(causes, CONVERSATION_KEY)
-        .join(previous, CONVERSATION_KEY, "left")
-        .filter(pl.col("sequence") > pl.col("stored_sequence").fill_null(-1))
-    )
-    return both.slice(len(earlier)), fresh.with_columns(decided_at=pl.lit(now_ns).cast(TIME))
+        failed = conversations.filter("scored", pl.any_horizontal(pl.col("verdict", "previous_verdict") == Verdict.FAIL))
+        if len(failed):
+            await append_frame(self.log, Topic.FAILURES, as_failed(failed), "agent")
+        await self.announce(decisions)

@@ -1,84 +1,99 @@
-"""scores → decisions, turns and failures. Gives each trace its verdict, and writes `scores` and `traces`."""
+"""scores → decisions, turns, failures and judging. Gives each trace its verdict, and stores it with its scores."""
 
 import asyncio
 from collections.abc import Sequence
 
 import polars as pl
 
-from spanjury_core.verdicts import decide_traces
+from spanjury_core.rules import GRADED
+from spanjury_core.sequences import PER_REVISION, REVISION, as_scores, merge, revised_faults, withdrawals
+from spanjury_core.verdicts import decide_again, decide_traces
 from spanjury_infra.clickhouse import tables
 from spanjury_infra.log.base import Record
 from spanjury_schemas.clusters import FAILED
-from spanjury_schemas.frames import JUDGEMENT, SCORES, TIME, TRACE_KEY, TURN
+from spanjury_schemas.frames import SUBJECT_KEY, TIME, TRACE_KEY, TURN
 from spanjury_schemas.topics import Topic
-from spanjury_schemas.words import Purpose, State, SubjectType, Verdict
+from spanjury_schemas.words import State, SubjectType, Verdict
+from spanjury_streams.judging.mail import is_report
 from spanjury_streams.records import append_frame, frame_bytes, read_frames, repack
-from spanjury_streams.stage import FrameStage
-from spanjury_streams.stages.decisions import announce
-from spanjury_streams.stages.seen import SeeingStage
-
-# A closed trace's sequence is its revision, then the count of its scores. A running trace's stays below all.
-_PER_REVISION = 1_000
+from spanjury_streams.stages.decisions import DecidingStage, News
 
 _running = pl.col("state") == State.RUNNING
-_graded = ~_running & (pl.col("purpose") == Purpose.AGENT)
-_conversation = pl.when(_graded).then(pl.coalesce("conversation_id", "trace_id"))
+_conversation = pl.when(GRADED).then(pl.coalesce("conversation_id", "trace_id"))
 
 
-class Decide(SeeingStage[pl.DataFrame], FrameStage):
+class Decide(DecidingStage):
     name = "decide"
     topic = Topic.SCORES
     seen_in = tables.TRACE_IDS
+    subject_type = SubjectType.TRACE
 
-    def read(self, records: Sequence[Record]) -> pl.DataFrame:
-        return decide_traces(read_frames(records)).with_columns(rank=_rank(pl.col("scores").list.len()))
+    def read(self, records: Sequence[Record]) -> News:
+        checked, reports = super().read(records)
+        decided = None if checked is None else decide_traces(checked).with_columns(rank=_rank(pl.col("progress")))
+        return News(decided, reports)
 
-    async def process(self, decided: pl.DataFrame) -> None:
+    async def process(self, news: News) -> None:
+        # A report is about a revision that is stored, so it goes before the revisions that came with it.
+        if len(news.reports):
+            await self._take_reports(news.reports)
+        if news.traces is not None:
+            await self._take_revisions(news.traces)
+
+    async def _take_revisions(self, decided: pl.DataFrame) -> None:
         known = decided.join(self.seen.among(decided.select(TRACE_KEY)), TRACE_KEY, "semi")
         stored = await tables.TRACES.read(self.db, known.select("project", "at", "trace_id"))
         self.seen.add(decided.select(TRACE_KEY))
-        stored = stored.with_columns(rank=_rank(pl.col("sequence") % _PER_REVISION))
-        await self._announce(stored.join(decided, [*TRACE_KEY, "rank"], "semi"))
+        stored = stored.with_columns(rank=_rank(pl.col("sequence") % PER_REVISION))
+        if len(replayed := stored.join(decided, [*TRACE_KEY, "digest", "state"], "semi")):
+            await self._announce(replayed)
+            await self.ask_for(await self.scores_of(replayed.rename({"trace_id": "subject_id"})))
         fresh, scores = await asyncio.to_thread(_supersede, decided, stored, self.context.now_ns())
-        await tables.SCORES.write(self.db, pl.concat([scores, await self._withdrawn(fresh, scores)]))
+        if len(revised := fresh.filter("revised")):
+            scores = pl.concat([scores, withdrawals(await self.scores_of(revised), scores, revised)])
+        await tables.SCORES.write(self.db, scores)
+        await tables.TRACES.write(self.db, fresh)
+        await asyncio.gather(self._announce(fresh), self.ask_for(scores))
+
+    async def _take_reports(self, reports: pl.DataFrame) -> None:
+        subjects = reports.select("project", "at", "subject_id").unique()
+        stored, held = await asyncio.gather(
+            tables.TRACES.read(self.db, subjects.rename({"subject_id": "trace_id"})), self.scores_of(subjects)
+        )
+        replayed, scores, fresh = await asyncio.to_thread(_rejudge, stored, held, reports, self.context.now_ns())
+        await self._announce(replayed)
+        await tables.SCORES.write(self.db, scores)
         await tables.TRACES.write(self.db, fresh)
         await self._announce(fresh)
 
-    def stand_in(self, record: Record) -> Record:
+    def stand_in(self, record: Record) -> Record | None:
+        if is_report(record):
+            return None
         traces = read_frames([record]).with_columns(pl.col("scores").list.head(0), damaged=True)
-        traces = traces.with_columns(expected_scores=pl.lit(0, pl.Int64))
         return repack(record, frame_bytes(traces), len(traces))
-
-    async def _withdrawn(self, fresh: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
-        """Scores of earlier revisions whose evaluators no longer apply."""
-        revised = fresh.filter("revised")
-        revised = revised.select("project", "at", "sequence", subject_id="trace_id")
-        earlier = await tables.SCORES.read(self.db, revised.drop("sequence"))
-        left = earlier.drop("sequence").join(scores, ["project", "subject_id", "evaluator"], "anti")
-        left = left.join(revised.drop("at"), ["project", "subject_id"])
-        return left.with_columns(withdrawn=pl.lit(1, pl.UInt8)).select(SCORES.names())
 
     async def _announce(self, traces: pl.DataFrame) -> None:
         if traces.is_empty():
             return
         former = pl.col("previous_conversation_id")
-        joining = traces.filter(_graded).with_columns(conversation_id=_conversation, retracted=False)
+        joining = traces.filter(GRADED).with_columns(conversation_id=_conversation, retracted=False)
         leaving = traces.filter(former.is_not_null(), former.ne_missing(_conversation))
         leaving = leaving.with_columns(conversation_id=former, retracted=True)
         turns = pl.concat([leaving, joining]).with_columns(trace_at="at").select(TURN.names())
-        decisions = traces.with_columns(subject_id="trace_id", public=_graded | former.is_not_null())
+        decisions = traces.with_columns(subject_id="trace_id", public=GRADED | former.is_not_null())
         failures = traces.filter(pl.any_horizontal(pl.col("verdict", "previous_verdict") == Verdict.FAIL))
+        failures = failures.with_columns(failed_conversation=pl.lit("")).select(FAILED.names())
         await asyncio.gather(
-            append_frame(self.log, Topic.FAILURES, failures.select(FAILED.names()), "agent"),
+            append_frame(self.log, Topic.FAILURES, failures, "agent"),
             append_frame(self.log, Topic.TURNS, turns, "conversation_id"),
-            announce(self.log, SubjectType.TRACE, decisions),
+            self.announce(decisions),
         )
 
 
-def _rank(score_count: pl.Expr) -> pl.Expr:
+def _rank(progress: pl.Expr) -> pl.Expr:
     """Orders what may be said of a trace by its content alone, so that a stale worker cannot win."""
     digest = pl.col("digest").cast(pl.Int128)
-    return pl.when(_running).then(digest - 2**64).otherwise(digest * _PER_REVISION + score_count)
+    return pl.when(_running).then(digest - 2**64).otherwise(digest * PER_REVISION + progress)
 
 
 def _supersede(decided: pl.DataFrame, stored: pl.DataFrame, now_ns: int) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -88,7 +103,7 @@ def _supersede(decided: pl.DataFrame, stored: pl.DataFrame, now_ns: int) -> tupl
         "revision",
         stored_rank="rank",
         stored_digest=pl.when(~_running).then("digest"),
-        previous_verdict=pl.when(_graded).then("verdict"),
+        previous_verdict=pl.when(GRADED).then("verdict"),
         previous_conversation_id=_conversation,
     )
     # A revision in this batch may have left scores before a crash.
@@ -100,13 +115,34 @@ def _supersede(decided: pl.DataFrame, stored: pl.DataFrame, now_ns: int) -> tupl
     revision = pl.max_horizontal("span_count", pl.col("revision").fill_null(0) + changed)
     fresh = newest.filter((pl.col("rank") > pl.col("stored_rank")).fill_null(True)).with_columns(
         revision=pl.when(_running).then(0).otherwise(revision),
-        sequence=pl.when(_running)
-        .then(pl.col("span_count").clip(upper_bound=_PER_REVISION - 1))
-        .otherwise(revision * _PER_REVISION + pl.col("scores").list.len()),
+        sequence=pl.when(_running).then("span_count").otherwise(revision * PER_REVISION + pl.col("progress")),
         revised=pl.col("previous_verdict").is_not_null() | (pl.col("closings") > 1),
         decided_at=pl.lit(now_ns).cast(TIME),
+        judged=False,
+        subject_id="trace_id",
     )
-    scores = fresh.select("project", "at", "sequence", "scores", subject_id="trace_id", withdrawn=pl.lit(0, pl.UInt8))
-    return fresh, scores.explode("scores").unnest("scores").with_columns(
-        **{name: pl.lit(None, kind) for name, kind in JUDGEMENT.items()}, subject_type=pl.lit("trace")
-    ).select(SCORES.names())
+    scores = fresh.select(*SUBJECT_KEY, "at", "revision", "cause", "scores", subject_type=pl.lit(SubjectType.TRACE.value))
+    return fresh, as_scores(scores.explode("scores").unnest("scores"), due=pl.lit(now_ns))
+
+
+def _rejudge(
+    stored: pl.DataFrame, held: pl.DataFrame, reports: pl.DataFrame, now_ns: int
+) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """The stored traces that the reports may have made already, the new scores, and the traces that those change."""
+    stored = stored.with_columns(subject_id="trace_id")
+    current = stored.select(*SUBJECT_KEY, "revision")
+    reports = reports.join(current, [*SUBJECT_KEY, "revision"], "semi")
+    # A crash may have left the scores of the next revision, which is about to come again.
+    overtaken = held.join(current, SUBJECT_KEY).filter(pl.col("revision") < REVISION)
+    merged = merge(held, reports.join(overtaken, SUBJECT_KEY, "anti"))
+    replayed = pl.concat([each.select(SUBJECT_KEY) for each in (merged.reports.filter("replayed"), overtaken)])
+    causes = merged.reports.group_by(SUBJECT_KEY).agg(pl.col("cause").min())
+    said = pl.struct("verdict", "failures", "faults", "judged")
+    before = stored.drop("cause").join(causes, SUBJECT_KEY)
+    before = before.with_columns(said=said, previous_verdict="verdict", previous_conversation_id=_conversation)
+    after = decide_again(before.with_columns(faults=revised_faults(before, merged.reports)), merged.scores)
+    # Most advice changes nothing that consumers are told of.
+    fresh = after.filter(said.ne_missing(pl.col("said"))).with_columns(
+        sequence=pl.col("revision") * PER_REVISION + pl.col("progress"), decided_at=pl.lit(now_ns).cast(TIME)
+    )
+    return stored.join(replayed, SUBJECT_KEY, "semi"), merged.new, fresh

@@ -45,6 +45,7 @@ CREATE TABLE IF NOT EXISTS spans (
     release LowCardinality(Nullable(String)),
     conversation_id Nullable(String),
     user_id Nullable(String),
+    purpose LowCardinality(Nullable(String)),
     workflow LowCardinality(Nullable(String)),
     tenant LowCardinality(Nullable(String)),
     device_id Nullable(String),
@@ -151,6 +152,8 @@ CREATE TABLE IF NOT EXISTS traces (
         evaluator String, check String, span_id Nullable(String), step String, error_type Nullable(String),
         message String
     )),
+    asks Array(Tuple(evaluator String, evaluator_version Int64, advisory Bool, quiet_s Float64)),
+    judged Bool,
     decided_at DateTime64(9, 'UTC'),
     INDEX user_id user_id TYPE bloom_filter GRANULARITY 1,
     INDEX conversation_id conversation_id TYPE bloom_filter GRANULARITY 1
@@ -183,7 +186,10 @@ CREATE TABLE IF NOT EXISTS scores (
     )),
     model LowCardinality(Nullable(String)),
     cost_usd Nullable(Float64),
-    eval_trace_id Nullable(String)
+    eval_trace_id Nullable(String),
+    cause LowCardinality(String),
+    due Nullable(DateTime64(9, 'UTC')),
+    INDEX due due TYPE minmax GRANULARITY 16
 )
 ENGINE = ReplacingMergeTree(sequence, withdrawn)
 PARTITION BY toMonday(at)
@@ -216,7 +222,8 @@ CREATE TABLE IF NOT EXISTS turns (
     verdict LowCardinality(String),
     failures Array(Tuple(
         evaluator String, advisory Bool, reason String, trace_id String, span_id Nullable(String)
-    ))
+    )),
+    asks Array(Tuple(evaluator String, evaluator_version Int64, advisory Bool, quiet_s Float64))
 )
 ENGINE = ReplacingMergeTree(sequence)
 ORDER BY (project, conversation_id, trace_id)
@@ -249,6 +256,12 @@ CREATE TABLE IF NOT EXISTS conversations (
     previous_verdict LowCardinality(Nullable(String)),
     failures Array(Tuple(
         evaluator String, advisory Bool, reason String, trace_id String, span_id Nullable(String)
+    )),
+    opening_trace_id String,
+    scored Bool,
+    faults Array(Tuple(
+        evaluator String, check String, span_id Nullable(String), step String, error_type Nullable(String),
+        message String
     )),
     decided_at DateTime64(9, 'UTC')
 )

@@ -5,6 +5,7 @@ CREATE TABLE IF NOT EXISTS members (
     project LowCardinality(String),
     at DateTime64(9, 'UTC'),
     trace_id String,
+    failed_conversation String,
     sequence Int64,
     seen DateTime64(9, 'UTC'),
     cause LowCardinality(String),
@@ -19,7 +20,7 @@ CREATE TABLE IF NOT EXISTS members (
 )
 ENGINE = ReplacingMergeTree(sequence)
 PARTITION BY toMonday(at)
-ORDER BY (project, at, trace_id)
+ORDER BY (project, at, trace_id, failed_conversation)
 SETTINGS index_granularity = 1024, $SETTINGS;
 
 CREATE TABLE IF NOT EXISTS signatures (

@@ -1,0 +1,92 @@
+"""How conversations change with new turns, and with scores of their own."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+from spanjury_core.grading import PENDING
+from spanjury_core.sequences import PER_REVISION, REVISION, as_scores, merge, revised_faults, withdrawals
+from spanjury_core.summary.traces import DEFAULT_AGENT
+from spanjury_core.verdicts import decide_conversations, sum_up_conversations
+from spanjury_schemas.clusters import FAILED
+from spanjury_schemas.frames import CONVERSATION_KEY, FAULTS, SCORES, SUBJECT_KEY, TIME
+from spanjury_schemas.words import Env, SubjectType
+
+_AT_REVISION = [*SUBJECT_KEY, "revision"]
+
+
+class Decided(NamedTuple):
+    conversations: pl.DataFrame
+    """Those that have changed."""
+    scores: pl.DataFrame
+    """To be stored."""
+    pending: pl.DataFrame
+    replayed: pl.DataFrame
+    """The keys of those whose stored rows the reports may have made already."""
+
+
+def with_new_turns(earlier: pl.DataFrame, turns: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The new turns with their conversations' filing times, and the sums of those conversations."""
+    # A conversation is filed for good under the first of its turns to arrive.
+    both = pl.concat([earlier, turns.with_columns(at="trace_at")])
+    both = both.with_columns(pl.col("at").first().over(CONVERSATION_KEY))
+    latest = both.sort("sequence").unique([*CONVERSATION_KEY, "trace_id"], keep="last")
+    causes = turns.group_by(CONVERSATION_KEY).agg(pl.col("cause").last())
+    summed = sum_up_conversations(latest).join(causes, CONVERSATION_KEY, "left")
+    # Of an evaluator's versions that its turns ask for, the latest grades a conversation.
+    asks = latest.filter(pl.col("asks").list.len() > 0, ~pl.col("retracted")).select(*CONVERSATION_KEY, "asks")
+    asks = asks.explode("asks").unnest("asks").sort("evaluator_version").unique([*CONVERSATION_KEY, "evaluator"], keep="last")
+    asks = asks.group_by(CONVERSATION_KEY).agg(asks=pl.struct(pl.exclude(CONVERSATION_KEY)))
+    return both.slice(len(earlier)), summed.join(asks, CONVERSATION_KEY, "left")
+
+
+def decide_with_scores(
+    summed: pl.DataFrame, stored: pl.DataFrame, held: pl.DataFrame, reports: pl.DataFrame, now_ns: int
+) -> Decided:
+    """A new or revised turn is a new revision of its conversation, whose scores are then pending again."""
+    previous = stored.select(*CONVERSATION_KEY, "scored", "faults", stored="sequence", previous_verdict="verdict")
+    summed = summed.join(previous, CONVERSATION_KEY, "left").with_columns(
+        pl.col("scored").fill_null(False),
+        subject_id="conversation_id",
+        faults=pl.when(pl.col("revision") == pl.col("stored") // PER_REVISION).then("faults").otherwise(pl.lit([], FAULTS)),
+    )
+    scores = new = SCORES.to_frame()
+    replayed = summed.select(CONVERSATION_KEY).clear()
+    if len(held) or len(reports) or summed["asks"].count():
+        causes = reports.group_by(SUBJECT_KEY).agg(reported=pl.col("cause").min())
+        summed = summed.join(causes, SUBJECT_KEY, "left").with_columns(cause=pl.coalesce("cause", "reported"))
+        current = held.with_columns(revision=REVISION).join(summed, _AT_REVISION, "semi").drop("revision")
+        asked = _asked(summed, now_ns).join(current, [*SUBJECT_KEY, "evaluator"], "anti")
+        merged = merge(pl.concat([current, asked]), reports.join(summed, _AT_REVISION, "semi"))
+        scores, new = merged.scores, pl.concat([asked, merged.new, withdrawals(held, merged.scores, summed)])
+        # A report on a revision that has been overtaken may have made the stored row too.
+        earlier = reports.join(summed, _AT_REVISION, "anti").join(
+            stored.select("project", subject_id="conversation_id", revision=REVISION), _AT_REVISION, "semi"
+        )
+        again = (merged.reports.filter("replayed"), earlier)
+        replayed = pl.concat(each.select("project", conversation_id="subject_id") for each in again)
+        having = scores.select(SUBJECT_KEY).unique().with_columns(has_scores=True)
+        summed = summed.with_columns(faults=revised_faults(summed, merged.reports)).join(having, SUBJECT_KEY, "left")
+        summed = summed.with_columns(scored=pl.col("scored") | pl.col("has_scores").is_not_null())
+    fresh = decide_conversations(summed, scores).filter(pl.col("sequence") > pl.col("stored").fill_null(-1))
+    fresh = fresh.with_columns(decided_at=pl.lit(now_ns).cast(TIME))
+    return Decided(fresh, new, scores.drop_nulls("due"), replayed)
+
+
+def _asked(summed: pl.DataFrame, now_ns: int) -> pl.DataFrame:
+    asked = summed.drop_nulls("asks").select(*_AT_REVISION, "at", "cause", "asks").explode("asks").unnest("asks")
+    asked = asked.with_columns(**PENDING, subject_type=pl.lit(SubjectType.CONVERSATION.value))
+    asked = asked.with_columns(reason=pl.lit("Waiting for the conversation to fall quiet."))
+    return as_scores(asked, due=now_ns + (pl.col("quiet_s") * 1e9).cast(pl.Int64))
+
+
+def as_failed(conversations: pl.DataFrame) -> pl.DataFrame:
+    """For the cluster stage, which counts traces: each is stood for by its opening turn."""
+    return conversations.with_columns(
+        trace_id="opening_trace_id",
+        failed_conversation="conversation_id",
+        seen="decided_at",
+        agent=pl.col("agents").list.first().fill_null(DEFAULT_AGENT),
+        env=pl.col("envs").list.first().fill_null(Env.PROD.value),
+        user_id=pl.col("user_ids").list.first(),
+    ).select(FAILED.names())

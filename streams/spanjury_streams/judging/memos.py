@@ -1,0 +1,65 @@
+"""Texts that were dear to make, by a hash of what they were made from."""
+
+from collections import OrderedDict
+from collections.abc import Collection, Mapping
+
+import orjson
+import polars as pl
+from xxhash import xxh3_128_hexdigest
+
+from spanjury_infra.clickhouse.database import Database
+from spanjury_infra.clickhouse.tables import MEMOS
+from spanjury_streams.judging.gathering import Gatherer
+
+_RECENT_CHARACTERS = 2**24
+_ENTRY_CHARACTERS = 300
+
+
+def key_of(*parts: object) -> str:
+    return xxh3_128_hexdigest(orjson.dumps(parts))
+
+
+class Memos:
+    def __init__(self, db: Database) -> None:
+        self._db, self._stored = db, Gatherer(self._fetch)
+        self._recent: OrderedDict[tuple[str, str], str] = OrderedDict()
+        self._size = 0
+        self._unsaved: list[tuple[str, str, str, str]] = []
+
+    def recent(self, project: str, key: str) -> str | None:
+        return self._recent.get((project, key))
+
+    async def get(self, project: str, key: str) -> str | None:
+        return self.recent(project, key) or await self._stored.one((project, key))
+
+    async def latest(self, project: str, keys: list[str]) -> tuple[int, str | None]:
+        """How many of the keys lead up to the last that has a text, and that text. It is likely to be near the end."""
+        stop, reach = len(keys), 1
+        while stop:
+            start = max(0, stop - reach)
+            missing = [(project, key) for key in keys[start:stop] if (project, key) not in self._recent]
+            stored = await self._stored.many(missing) if missing else {}
+            for place in reversed(range(start, stop)):
+                if (text := stored.get((project, keys[place]), self.recent(project, keys[place]))) is not None:
+                    return place + 1, text
+            stop, reach = start, reach * 32
+        return 0, None
+
+    def put(self, project: str, key: str, subject_id: str, text: str) -> None:
+        """It is durable after the next `save`."""
+        if (project, key) in self._recent:
+            return
+        self._unsaved.append((project, key, subject_id, text))
+        self._recent[project, key] = text
+        self._size += len(text) + _ENTRY_CHARACTERS
+        while self._size > _RECENT_CHARACTERS:
+            self._size -= len(self._recent.popitem(last=False)[1]) + _ENTRY_CHARACTERS
+
+    async def save(self) -> None:
+        if count := len(self._unsaved):
+            await MEMOS.write(self._db, pl.DataFrame(self._unsaved, MEMOS.schema, orient="row"))
+            del self._unsaved[:count]
+
+    async def _fetch(self, keys: Collection[tuple[str, str]]) -> Mapping[tuple[str, str], str]:
+        rows = await MEMOS.read(self._db, pl.DataFrame(list(keys), ["project", "key"], orient="row"))
+        return {(project, key): text for project, key, _, text in rows.iter_rows()}
