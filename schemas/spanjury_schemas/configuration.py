@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
 from spanjury_schemas.entities import ApiKey, Installation, Price, Privacy, Project
 from spanjury_schemas.evaluators import Evaluator, StructuralKind
@@ -11,6 +11,7 @@ from spanjury_schemas.providers import Model, Provider
 from spanjury_schemas.reviews import REVIEW_ENTITIES
 
 AnyEvaluator = Annotated[StructuralKind | JudgingKind, Field(discriminator="kind")]
+EVALUATOR: TypeAdapter[Evaluator] = TypeAdapter(AnyEvaluator)
 
 ENTITY_TYPES: dict[str, Any] = {
     **{each.collection: each for each in (Installation, Project, ApiKey, Price, Privacy, Provider, Model)},

@@ -12,6 +12,9 @@ from spanjury_schemas.frames import TIME, Columns
 
 class JobKind(StrEnum):
     ANALYZE = auto()
+    EXPLAIN = auto()
+    TRIAL = auto()
+    BACKFILL = auto()
 
 
 class JobState(StrEnum):
@@ -19,6 +22,10 @@ class JobState(StrEnum):
     DONE = auto()
     CANCELLED = auto()
     FAILED = auto()
+
+
+class JobFailed(Exception):
+    """A step cannot go on, for a reason that the message tells its author."""
 
 
 class Job(BaseModel):
@@ -36,6 +43,8 @@ class Job(BaseModel):
 
 class StoredJob(Job):
     project: str
+    draft: str | None = None
+    """What a trial tries, as JSON."""
     cursor: str | None = None
     """Where the next step begins, in the words of the job's kind."""
     version: int = 0

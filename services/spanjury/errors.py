@@ -15,6 +15,10 @@ class BadRequest(Refusal):
     status = HTTPStatus.BAD_REQUEST
 
 
+class Invalid(Refusal):
+    status = HTTPStatus.UNPROCESSABLE_ENTITY
+
+
 class Unauthenticated(Refusal):
     status = HTTPStatus.UNAUTHORIZED
 
@@ -29,6 +33,12 @@ class NotFound(Refusal):
 
 class Conflict(Refusal):
     status = HTTPStatus.CONFLICT
+
+
+class Unconfirmed(Refusal):
+    """The caller is to know what the message says, and may then ask again with `confirmed=true`."""
+
+    status = HTTPStatus.PRECONDITION_REQUIRED
 
 
 class Gone(Refusal):

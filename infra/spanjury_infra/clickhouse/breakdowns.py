@@ -6,7 +6,7 @@ import polars as pl
 
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.sql import Sql, sql
-from spanjury_schemas.words import State, Verdict
+from spanjury_schemas.words import ScoreStatus, State, Verdict
 
 
 class By(StrEnum):
@@ -27,7 +27,8 @@ class Order(StrEnum):
 
 
 _FIGURES = f"""count() AS traces, countIf(verdict = '{Verdict.PASS}') AS passed,
-    countIf(verdict = '{Verdict.FAIL}') AS failed, sumOrNull(cost_usd) AS total_cost_usd,
+    countIf(verdict = '{Verdict.FAIL}') AS failed,
+    countIf(judged AND verdict IN ('{Verdict.PASS}', '{Verdict.FAIL}')) AS judged_traces, sumOrNull(cost_usd) AS total_cost_usd,
     countIf(cost_usd IS NULL) AS unpriced_traces, sum(input_tokens + output_tokens) AS tokens,
     quantileExactInclusiveOrNullIf(0.5)(duration_ms, state = '{State.COMPLETE}') AS p50_ms,
     quantileExactInclusiveOrNullIf(0.95)(duration_ms, state = '{State.COMPLETE}') AS p95_ms,
@@ -62,10 +63,13 @@ async def failures_by_evaluator(db: Database, where: Sql) -> dict[str, int]:
     return dict((await db.select(sql(query, where))).iter_rows())
 
 
-async def score_tallies(db: Database, scores: Sql, traces: Sql | None) -> pl.DataFrame:
-    """For each evaluator, its scores that meet the first condition, on traces that meet the second."""
-    if traces:
-        scores &= sql("(at, subject_id) IN (SELECT at, trace_id FROM traces FINAL WHERE {})", traces)
-    query = """SELECT evaluator, countIf(passed) AS passes, countIf(NOT passed) AS fails,
-        countIf(passed IS NULL) AS undecided FROM scores FINAL WHERE {} GROUP BY evaluator"""
+async def score_tallies(db: Database, scores: Sql, subjects: tuple[Sql, Sql] | None) -> pl.DataFrame:
+    """For each evaluator, its scores that meet the first condition, on traces and conversations that meet theirs."""
+    if subjects:
+        either = """(at, subject_id) IN (SELECT at, trace_id FROM traces FINAL WHERE {}
+            UNION ALL SELECT at, conversation_id FROM conversations FINAL WHERE scored AND {})"""
+        scores &= sql(either, *subjects)
+    query = f"""SELECT evaluator, countIf(passed) AS passes, countIf(NOT passed) AS fails,
+        countIf(status = '{ScoreStatus.PENDING}') AS pending, countIf(passed IS NULL) - pending AS undecided
+        FROM scores FINAL WHERE {{}} GROUP BY evaluator"""
     return await db.select(sql(query, scores))

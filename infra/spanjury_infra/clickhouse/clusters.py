@@ -13,7 +13,7 @@ from spanjury_infra.clickhouse.tables import CLUSTERS, MEMBERS, SIGNATURES, TRAC
 from spanjury_infra.clickhouse.where import among, between, equal, moment, scoped
 from spanjury_schemas.filters import Window
 from spanjury_schemas.frames import TIME
-from spanjury_schemas.words import Env, Purpose, Verdict
+from spanjury_schemas.words import ClusterStatus, Env, Purpose, Verdict
 
 
 @dataclass(frozen=True)
@@ -213,6 +213,24 @@ async def passing_since(db: Database, chosen: Selection, count: int) -> datetime
 async def waiting_for_embeddings(db: Database, created_before: datetime) -> int:
     query = "SELECT count() FROM signatures FINAL WHERE embedded_by = '' AND created_at < {}"
     return int((await db.select(sql(query, moment(created_before)))).item())
+
+
+async def unexplained(db: Database, chosen: Selection, most: int) -> list[str]:
+    """Those of the largest open clusters that have no explanation."""
+    is_open = chosen.of_agent() & equal(status=ClusterStatus.OPEN) & Sql("NOT deleted")
+    query = """SELECT root_id FROM (
+            SELECT root_id, count() AS count FROM ({}) WHERE root_id IN (SELECT cluster_id FROM clusters FINAL WHERE {})
+            GROUP BY root_id ORDER BY count DESC, root_id LIMIT {}
+        ) WHERE root_id NOT IN (SELECT cluster_id FROM explanations WHERE {}) ORDER BY count DESC, root_id"""
+    found = await db.select(sql(query, chosen.memberships("at"), is_open, most, scoped(chosen.project)))
+    return found["root_id"].to_list()
+
+
+def conversations_to_analyze(chosen: Selection) -> Sql:
+    """A condition on `conversations`: those with faults of their own, and those that have had some."""
+    members = sql("SELECT at, failed_conversation FROM members FINAL WHERE {} AND notEmpty(signatures)", chosen.of_agent())
+    own = scoped(chosen.project) & equal(**{"agents[1]": chosen.agent})
+    return own & sql("(notEmpty(faults) OR (at, conversation_id) IN ({}))", members)
 
 
 def to_analyze(chosen: Selection) -> Sql:

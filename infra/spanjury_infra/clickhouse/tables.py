@@ -8,7 +8,7 @@ import polars as pl
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.sql import Sql, sql
 from spanjury_infra.clickhouse.where import keyed_by, time_of
-from spanjury_schemas import clusters, frames, jobs, tasks
+from spanjury_schemas import clusters, explanations, frames, jobs, tasks
 
 _KEYS_PER_READ = 1_000_000
 
@@ -99,6 +99,7 @@ CONVERSATIONS = Table("conversations", frames.CONVERSATIONS, "conversation_id")
 MEMBERS = Table("members", clusters.MEMBERS, "trace_id")
 SIGNATURES = Table("signatures", clusters.SIGNATURES, "signature")
 CLUSTERS = Table("clusters", clusters.CLUSTERS, "cluster_id")
+EXPLANATIONS = Table("explanations", explanations.EXPLANATIONS, "cluster_id")
 JOBS = Table("jobs", jobs.JOBS, "job_id")
 TASKS = Table("tasks", tasks.TASKS, "subject_id")
 MEMOS = Table("memos", tasks.MEMOS, "key")

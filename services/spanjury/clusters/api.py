@@ -94,6 +94,12 @@ async def update_cluster(runtime: Running, caller: Caller, cluster_id: str, upda
     return await editing.update_cluster(runtime, caller, cluster_id, update)
 
 
+@router.post("/{cluster_id}/explain", status_code=202)
+async def explain_cluster(runtime: Running, caller: Caller, cluster_id: str) -> Job:
+    """Starts a job that shows five of its traces to the model `default`, and gives it an `explanation`."""
+    return await editing.explain(runtime, caller, cluster_id)
+
+
 @router.post("/{cluster_id}/merge")
 async def merge_clusters(runtime: Running, caller: Caller, cluster_id: str, request: MergeRequest) -> Cluster:
     """It takes the others in, and keeps its own status and title."""

@@ -8,6 +8,7 @@ from spanjury.paging import Paging
 from spanjury.traces.models import TraceSummary
 from spanjury_schemas.clusters import ClusterNews, Severity, Taxonomy, Trend
 from spanjury_schemas.entities import Name
+from spanjury_schemas.explanations import Explanation
 from spanjury_schemas.filters import Window
 from spanjury_schemas.words import ClusterOrder, ClusterStatus, Env
 
@@ -86,6 +87,7 @@ class Cluster(ClusterSummary):
     signatures: list[Signature] = Field(description="The commonest 20.")
     representative: Member | None
     similar: list[Similar]
+    explanation: Explanation | None = Field(description="Null until a model has been asked.")
 
 
 class Change(BaseModel):

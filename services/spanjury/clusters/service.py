@@ -31,6 +31,7 @@ from spanjury_infra.clickhouse import clusters, tables
 from spanjury_infra.clickhouse.clusters import Selection
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.log.base import Record
+from spanjury_schemas.explanations import Explanation
 from spanjury_schemas.filters import Window
 from spanjury_schemas.topics import Topic
 from spanjury_schemas.words import Env
@@ -75,10 +76,12 @@ async def get_cluster(db: Database, principal: Principal, cluster_id: str, windo
     others = [row for row in rows if row["cluster_id"] != own_id and row["count"]]
     others = sorted(others, key=lambda row: -similarities[row["cluster_id"]])[:_SIMILAR]
     (summary,), alike = await asyncio.gather(summaries(db, chosen, own), summaries(db, chosen, others))
+    explained = await tables.EXPLANATIONS.read(db, pl.DataFrame({"project": chosen.project, "cluster_id": own_id}))
     return Cluster(
         **dict(summary),
         signatures=signatures.to_dicts(),
         representative=representative,
+        explanation=next(map(Explanation.model_validate_json, explained["explanation"]), None),
         similar=[Similar(**dict(each), similarity=similarities[each.id]) for each in alike],
     )
 

@@ -6,14 +6,14 @@ from pydantic import Field
 from spanjury.access.principal import Action, Principal
 from spanjury.errors import NotFound
 from spanjury.paging import Page, Paging, newest, offset_of, page_at
-from spanjury.traces.models import ListedTrace, Usage
+from spanjury.traces.models import ListedTrace, Score, Usage
 from spanjury.traces.service import with_scores
 from spanjury_infra.clickhouse import tables
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.where import conversations_matching, has_turns
 from spanjury_schemas.events import Failure
 from spanjury_schemas.filters import Filter
-from spanjury_schemas.words import Env, Verdict
+from spanjury_schemas.words import Env, SubjectType, Verdict
 
 _OPENING = pl.Schema(dict.fromkeys(["trace_id", "conversation_id", "user_text"], pl.String))
 
@@ -25,7 +25,7 @@ class ConversationQuery(Filter, Paging):
 class ConversationSummary(Usage):
     conversation_id: str = Field(description="The trace's id, for a trace that named no conversation.")
     verdict: Verdict
-    failures: list[Failure] = Field(description="The first failure of each of the last ten failed turns.")
+    failures: list[Failure] = Field(description="The first failure of each of the last ten failed turns, then its own.")
     turn_count: int
     failed_turns: int
     agents: list[str]
@@ -38,6 +38,7 @@ class ConversationSummary(Usage):
 
 class Conversation(ConversationSummary):
     trace_ids: list[str] = Field(description="In turn order.")
+    scores: list[Score] = Field(description="Of the conversation as a whole.")
 
 
 async def list_conversations(db: Database, principal: Principal, query: ConversationQuery) -> Page[ConversationSummary]:
@@ -55,7 +56,9 @@ async def get_conversation(db: Database, principal: Principal, conversation_id: 
     summary = await tables.CONVERSATIONS.read(db, turns.select("project", "at", "conversation_id").head(1))
     if summary.is_empty():
         raise NotFound(f"There is no conversation `{conversation_id}`.")
-    return Conversation(**summary.row(0, named=True), trace_ids=turns["trace_id"].to_list())
+    own = {"subject_id": "conversation_id", "subject_type": pl.lit(SubjectType.CONVERSATION.value)}
+    scores = (await tables.SCORES.read(db, summary.select("project", "at", **own))).sort("evaluator")
+    return Conversation(**summary.row(0, named=True), trace_ids=turns["trace_id"].to_list(), scores=scores.to_dicts())
 
 
 async def list_turns(db: Database, principal: Principal, conversation_id: str, paging: Paging) -> Page[ListedTrace]:

@@ -1,1 +1,1 @@
-"""Configuring evaluators."""
+"""Configuring evaluators, and trying them on past traces."""

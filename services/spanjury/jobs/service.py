@@ -21,6 +21,11 @@ async def list_jobs(db: Database, principal: Principal, paging: Paging) -> Page[
     return Page(items=list(map(Job.model_validate_json, rows["job"])), next_cursor=cursor)
 
 
+async def running_jobs(db: Database, principal: Principal, *kinds: JobKind) -> list[StoredJob]:
+    rows = await JOBS.matching(db, scoped(principal.project_for(Action.READ)) & equal(state=JobState.RUNNING))
+    return [job for job in map(StoredJob.model_validate_json, rows["job"]) if job.kind in kinds]
+
+
 async def get_job(db: Database, principal: Principal, job_id: str) -> StoredJob:
     rows = await JOBS.matching(db, scoped(principal.project_for(Action.READ)) & equal(job_id=job_id))
     if rows.is_empty():
@@ -28,18 +33,18 @@ async def get_job(db: Database, principal: Principal, job_id: str) -> StoredJob:
     return StoredJob.model_validate_json(rows["job"][0])
 
 
-async def start_job(runtime: Runtime, principal: Principal, kind: JobKind, parameters: dict[str, str]) -> Job:
+async def start_job(runtime: Runtime, principal: Principal, kind: JobKind, parameters: dict[str, str], draft: str | None = None) -> Job:
     """If the same work is running already, that job is returned."""
     project, now = principal.project_for(Action.ADMINISTER), datetime.now(UTC)
-    running = await JOBS.matching(runtime.db, scoped(project) & equal(state=JobState.RUNNING))
-    for job in map(Job.model_validate_json, running["job"]):
-        if (job.kind, job.parameters) == (kind, parameters):
+    for job in await running_jobs(runtime.db, principal, kind):
+        if (job.parameters, job.draft) == (parameters, draft):
             return job
     new = StoredJob(
         project=project,
         id=token_hex(8),
         kind=kind,
         parameters=parameters,
+        draft=draft,
         author=principal.name,
         created_at=now,
         updated_at=now,

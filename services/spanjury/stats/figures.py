@@ -23,6 +23,7 @@ class Figures(BaseModel):
     traces: int = 0
     passed: int = 0
     failed: int = 0
+    judged_traces: int = Field(0, description="Of those that passed or failed, the ones that a blocking judge saw.")
     p50_ms: float | None = Field(None, description="Of the complete traces.")
     p95_ms: float | None = None
     tokens: int = 0

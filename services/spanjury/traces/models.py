@@ -4,6 +4,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, Field
 
 from spanjury_schemas.events import Failure
+from spanjury_schemas.outcomes import Judgement, Part
 from spanjury_schemas.words import Env, Purpose, ScoreStatus, SpanKind, State, Verdict
 
 
@@ -33,6 +34,7 @@ class TraceSummary(Usage):
     revision: int = Field(description="Grows when a late span changes the trace. 0 while it is running.")
     verdict: Verdict
     failures: list[Failure]
+    judged: bool = Field(description="Whether a blocking judge has passed or failed it.")
     purpose: Purpose
     name: str
     agent: str
@@ -60,15 +62,15 @@ class TraceSummary(Usage):
     metadata: Annotated[dict[str, str], BeforeValidator(_as_mapping)]
 
 
-class Score(BaseModel):
+class Score(Judgement, frozen=True):
     evaluator: str
     evaluator_version: int
     advisory: bool
-    status: ScoreStatus
-    passed: bool | None = Field(description="Null unless the status is `ok`.")
-    value: float | None
-    reason: str
-    span_id: str | None
+    spread: float | None = Field(description="The standard deviation of a statistical judge's samples.")
+    parts: list[Part] = Field(description="Its steps, samples or members.")
+    model: str | None = Field(description="The model that gave it, if one did.")
+    cost_usd: float | None = Field(description="0 if the replies were cached, and null if no price is known.")
+    eval_trace_id: str | None = Field(description="The internal trace that shows what the model saw and said.")
 
 
 class SpanEvent(BaseModel):

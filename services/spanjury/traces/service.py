@@ -16,7 +16,7 @@ from spanjury_infra.clickhouse import clusters, tables
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.where import span_with_its_logs, traces_matching
 from spanjury_schemas.filters import TraceFilter
-from spanjury_schemas.words import SpanKind, Verdict
+from spanjury_schemas.words import SpanKind, SubjectType, Verdict
 
 _SORT_KEYS = {
     "time": "at",
@@ -45,26 +45,27 @@ async def list_traces(db: Database, principal: Principal, query: TraceQuery) -> 
 
 
 async def with_scores(db: Database, traces: pl.DataFrame) -> list[ListedTrace]:
-    scores = await tables.SCORES.read(db, traces.select("project", "at", subject_id="trace_id"))
+    keys = traces.select("project", "at", subject_id="trace_id", subject_type=pl.lit(SubjectType.TRACE.value))
+    scores = await tables.SCORES.read(db, keys)
     by_trace = defaultdict(list, scores.sort("evaluator").rows_by_key("subject_id", named=True))
     return [ListedTrace(**row, scores=by_trace[row["trace_id"]]) for row in traces.to_dicts()]
 
 
 async def get_trace(db: Database, principal: Principal, trace_id: str) -> Trace:
-    filed = await _filed(db, principal, trace_id)
+    filed = await filing_of(db, principal, trace_id)
     graded, spans = await asyncio.gather(_graded(db, filed), tables.read_spans(db, filed))
     return await asyncio.to_thread(lambda: Trace(**dict(graded), **_in_detail(spans)))
 
 
 async def get_outline(db: Database, principal: Principal, trace_id: str) -> tuple[GradedTrace, pl.DataFrame]:
     """A trace, and its spans as a tree without their content."""
-    filed = await _filed(db, principal, trace_id)
+    filed = await filing_of(db, principal, trace_id)
     graded, spans = await asyncio.gather(_graded(db, filed), tables.SPANS.read(db, filed, OUTLINED))
     return graded, await asyncio.to_thread(outline, spans)
 
 
 async def get_span(db: Database, principal: Principal, trace_id: str, span_id: str) -> LoneSpan:
-    rows = await tables.read_spans(db, await _filed(db, principal, trace_id), span_with_its_logs(span_id.lower()))
+    rows = await tables.read_spans(db, await filing_of(db, principal, trace_id), span_with_its_logs(span_id.lower()))
     if rows["attached"].all():
         raise NotFound(f"The trace has no span `{span_id}`.")
     found = await asyncio.to_thread(_in_detail, rows)
@@ -80,7 +81,7 @@ async def first_model_call(db: Database, principal: Principal, trace_id: str) ->
     return await get_span(db, principal, trace_id, calls["span_id"][0]) if len(calls) else None
 
 
-async def _filed(db: Database, principal: Principal, trace_id: str) -> pl.DataFrame:
+async def filing_of(db: Database, principal: Principal, trace_id: str) -> pl.DataFrame:
     key = pl.DataFrame({"project": principal.project_for(Action.READ), "trace_id": trace_id.lower()})
     filed = await tables.TRACE_IDS.read(db, key)
     if filed.is_empty():

@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Callable
 
 from spanjury_schemas.jobs import JobKind, StoredJob
-from spanjury_streams.jobs import analyze
+from spanjury_streams.jobs import analyze, explain, regrade
 from spanjury_streams.stage import Context
 
 Step = Callable[[Context, StoredJob], Awaitable[StoredJob]]
 """Returns the job as it stands after the step."""
 
-STEPS: dict[JobKind, Step] = {JobKind.ANALYZE: analyze.step}
+STEPS: dict[JobKind, Step] = {JobKind.ANALYZE: analyze.step, JobKind.EXPLAIN: explain.step, JobKind.TRIAL: regrade.step, JobKind.BACKFILL: regrade.step,}

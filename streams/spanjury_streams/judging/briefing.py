@@ -17,15 +17,13 @@ from spanjury_core.judging.asking import NoAnswer, Tools
 from spanjury_core.judging.evaluate import evaluate, is_sequential, wants_history
 from spanjury_core.judging.history import extended
 from spanjury_core.judging.plans import Plan, subject_type_of
-from spanjury_core.judging.subjects import Subject, Turn
+from spanjury_core.judging.subjects import MOST_TURNS, Subject, Turn
 from spanjury_infra.clickhouse.database import Database
 from spanjury_schemas.evaluators import Reader
 from spanjury_schemas.outcomes import Outcome
 from spanjury_schemas.words import ScoreStatus, SubjectType
 from spanjury_streams.judging.library import Filed, Library, Run, Thread
 from spanjury_streams.judging.memos import Memos, key_of
-
-WHOLE_TURNS = 100
 
 _JOINS_WITHIN = timedelta(minutes=1)
 
@@ -63,7 +61,7 @@ class Briefing:
             thread = await self.library.threads.one((wanted.project, wanted.subject_id))
             if not thread or not thread.turns or wanted.revision not in (None, thread.revision):
                 raise Gone
-            past, omitted = _Past(self, plan, wanted.subject_id, thread, aids), max(0, len(thread.turns) - WHOLE_TURNS)
+            past, omitted = _Past(self, plan, wanted.subject_id, thread, aids), max(0, len(thread.turns) - MOST_TURNS)
             turns = tuple([turn async for _, turn in past.turns(omitted, len(thread.turns))])
             return Subject(turns, await past.history(omitted), omitted)
         filed = Filed(*wanted[:3])
@@ -105,8 +103,8 @@ class _Past:
     aids: Aids | None
 
     async def turns(self, start: int, stop: int) -> AsyncIterator[tuple[int, Turn]]:
-        for first in range(start, stop, WHOLE_TURNS):
-            some = self.thread.turns[first : min(stop, first + WHOLE_TURNS)]
+        for first in range(start, stop, MOST_TURNS):
+            some = self.thread.turns[first : min(stop, first + MOST_TURNS)]
             runs = await self.briefing.library.runs.many(some)
             for place, filed in enumerate(some, first):
                 if filed in runs:

@@ -14,7 +14,7 @@ from spanjury_core.judging.plans import Plan, subject_type_of
 from spanjury_infra import metrics
 from spanjury_infra.errors import Unavailable
 from spanjury_infra.sandbox import Sandbox
-from spanjury_schemas.configuration import AnyEvaluator
+from spanjury_schemas.configuration import EVALUATOR
 from spanjury_schemas.evaluators import Evaluator, Reader, Spender
 from spanjury_schemas.outcomes import Outcome
 from spanjury_schemas.tasks import Task, TaskState
@@ -31,7 +31,6 @@ logger = logging.getLogger(__name__)
 _ATTEMPTS = 300
 _LONGEST_WAIT_S = 900
 
-_EVALUATOR: TypeAdapter[Evaluator] = TypeAdapter(AnyEvaluator)
 _TURNED_OFF = Outcome(status=ScoreStatus.SKIPPED, reason="The evaluator was turned off before it came to this.")
 
 
@@ -67,7 +66,7 @@ class Examiner:
 
     def _plan_anew(self, project: str, evaluator_id: str, version: int, draft: str | None, _job_id: str) -> Plan:
         if draft:
-            return plan_of(self._context.control, project, _EVALUATOR.validate_json(draft))
+            return plan_of(self._context.control, project, EVALUATOR.validate_json(draft))
         return plan_at_version(self._context.control, project, evaluator_id, version)
 
     async def examine(self, task: Task) -> Result:

@@ -3,11 +3,17 @@
 from spanjury_core.judging.plans import Plan
 from spanjury_infra.control import Control
 from spanjury_schemas.evaluators import Evaluator
-from spanjury_schemas.providers import Model
+from spanjury_schemas.providers import Model, Provider
 
 
 def plan_of(control: Control, project: str, evaluator: Evaluator, position: int | None = None) -> Plan:
     return Plan.of(evaluator, control.all(Evaluator, project, position), control.all(Model, project, position))
+
+
+def slots_of(control: Control, project: str, plan: Plan) -> int:
+    """How many calls its roomiest provider takes at once. 0 if it has none."""
+    providers = (control.get(Provider, project, each.provider) for each in plan.models.values())
+    return max((each.concurrency for each in providers if each), default=0)
 
 
 def plan_at_version(control: Control, project: str, evaluator_id: str, version: int) -> Plan:

@@ -1,7 +1,9 @@
 """jobs → whatever each does. Runs long work a step at a time, and stores where it stands after each."""
 
+import asyncio
 import logging
 from collections.abc import Sequence
+from itertools import islice
 
 import polars as pl
 
@@ -9,13 +11,16 @@ from spanjury_infra.clickhouse.tables import JOBS
 from spanjury_infra.clickhouse.where import equal, in_partitions
 from spanjury_infra.errors import Unavailable
 from spanjury_infra.log.base import Record
-from spanjury_schemas.jobs import JobCommand, JobState, StoredJob
+from spanjury_schemas.jobs import JobCommand, JobFailed, JobState, StoredJob
 from spanjury_schemas.topics import Topic
 from spanjury_streams.jobs import STEPS
 from spanjury_streams.records import unpack
 from spanjury_streams.stage import FAULTS, Context, Stage
 
 logger = logging.getLogger(__name__)
+
+_AT_ONCE = 16
+_PATIENCE_S = 2
 
 
 class Jobs(Stage[list[JobCommand]]):
@@ -25,9 +30,12 @@ class Jobs(Stage[list[JobCommand]]):
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
+        self._steps: dict[str, asyncio.Task[StoredJob]] = {}
         self.revoke()
 
     def revoke(self) -> None:
+        while self._steps:
+            self._steps.popitem()[1].cancel()
         self._running: dict[str, StoredJob] = {}
 
     async def recover(self, partitions: frozenset[int]) -> None:
@@ -59,20 +67,30 @@ class Jobs(Stage[list[JobCommand]]):
                 self._note(stored)
 
     async def tick(self, now_ns: int) -> None:
-        """Jobs take turns, and commands are heard between any two steps."""
-        if not (job := next(iter(self._running.values()), None)):
-            return
+        """Steps run side by side, so that one that waits for a model delays no other job, and no command."""
+        for job in islice(self._running.values(), _AT_ONCE):
+            if job.id not in self._steps:
+                self._steps[job.id] = asyncio.create_task(self._step(job))
+        if self._steps:
+            await asyncio.wait(self._steps.values(), timeout=_PATIENCE_S, return_when=asyncio.FIRST_COMPLETED)
+        for job_id in [job_id for job_id, step in self._steps.items() if step.done()]:
+            stepped = self._steps.pop(job_id).result()
+            if stepped == self._running[job_id]:
+                self._note(stepped)
+            else:
+                await self._store(stepped)
+
+    async def _step(self, job: StoredJob) -> StoredJob:
         try:
-            stepped = await STEPS[job.kind](self.context, job)
+            return await STEPS[job.kind](self.context, job)
         except (Unavailable, MemoryError):
             raise
+        except JobFailed as error:
+            reason = str(error)
         except FAULTS as error:
             logger.exception("The job %s failed.", job.id)
-            stepped = job.model_copy(update={"state": JobState.FAILED, "error": repr(error)[:1000]})
-        if stepped == job:
-            self._note(job)
-        else:
-            await self._store(stepped)
+            reason = repr(error)
+        return job.model_copy(update={"state": JobState.FAILED, "error": reason[:1000]})
 
     async def _store(self, job: StoredJob) -> None:
         job = job.model_copy(update={"version": job.version + 1, "updated_at": self.context.now()})
@@ -80,7 +98,8 @@ class Jobs(Stage[list[JobCommand]]):
         self._note(job)
 
     def _note(self, job: StoredJob) -> None:
-        self._running.pop(job.id, None)
+        if self._running.pop(job.id, None) != job and job.id in self._steps:
+            self._steps.pop(job.id).cancel()
         if job.state == JobState.RUNNING:
             self._running[job.id] = job
 

@@ -29,6 +29,7 @@ from spanjury_streams.judging import queues
 from spanjury_streams.judging.briefing import NotYet
 from spanjury_streams.judging.examiner import Examiner, Result
 from spanjury_streams.judging.mail import TASK_KEY_SQL, send_reports
+from spanjury_streams.judging.plans import slots_of
 from spanjury_streams.judging.queues import Queue
 from spanjury_streams.stage import Context, FrameStage
 
@@ -117,9 +118,8 @@ class Judge(FrameStage):
 
     def _room_for(self, task: Task) -> int:
         """Enough to keep its providers' slots filled while the next subjects are read."""
-        models = self._examiner.plan_for(task).models.values()
-        providers = filter(None, (self.context.control.get(Provider, task.project, each.provider) for each in models))
-        return max((2 * each.concurrency + _BEING_BRIEFED for each in providers), default=_WITHOUT_A_MODEL)
+        slots = slots_of(self.context.control, task.project, self._examiner.plan_for(task))
+        return 2 * slots + _BEING_BRIEFED if slots else _WITHOUT_A_MODEL
 
     async def _examine(self, queue: Queue, task: Task, examiner: Examiner) -> None:
         try:

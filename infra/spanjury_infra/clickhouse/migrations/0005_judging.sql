@@ -47,3 +47,13 @@ CREATE TABLE IF NOT EXISTS spending (
 ENGINE = ReplacingMergeTree(version)
 ORDER BY (project, day, evaluator, spender)
 SETTINGS index_granularity = 256, $SETTINGS;
+
+CREATE TABLE IF NOT EXISTS explanations (
+    project LowCardinality(String),
+    cluster_id String,
+    at DateTime64(9, 'UTC'),
+    explanation String
+)
+ENGINE = ReplacingMergeTree(at)
+ORDER BY (project, cluster_id)
+SETTINGS index_granularity = 256, $SETTINGS;

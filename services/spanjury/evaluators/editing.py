@@ -1,0 +1,112 @@
+from contextlib import closing
+from typing import Any
+
+from pydantic import ValidationError
+
+from spanjury.access.principal import Action, Principal
+from spanjury.calibration.service import calibration_of
+from spanjury.errors import BadRequest, Conflict, Invalid, Unconfirmed, problems_in
+from spanjury.evaluators.dependents import collections_with, new_versions
+from spanjury.evaluators.service import from_catalogue, get_evaluator
+from spanjury.runtime import Runtime
+from spanjury.web.formats import percent
+from spanjury_core.judging.combining import why_invalid
+from spanjury_core.judging.plans import Plan
+from spanjury_infra.control import Control, VersionConflict, delete, put
+from spanjury_infra.sandbox import Sandbox
+from spanjury_schemas.assertions import Code, CodeFailed
+from spanjury_schemas.configuration import EVALUATOR
+from spanjury_schemas.evaluators import Evaluator
+from spanjury_schemas.judges import Judge
+from spanjury_schemas.providers import DEFAULT_MODEL, Model
+from spanjury_streams.judging.plans import plan_of
+
+MAX_EVALUATORS = 200
+
+
+async def create_evaluator(control: Control, principal: Principal, evaluator: Evaluator) -> Evaluator:
+    project = principal.project_for(Action.ADMINISTER)
+    await control.sync()
+    if len(control.all(Evaluator, project)) >= MAX_EVALUATORS:
+        raise Conflict(f"A project may have {MAX_EVALUATORS} evaluators.")
+    await usable_plan(control, project, evaluator)
+    try:
+        await control.write(project, principal.name, [put(evaluator.model_copy(update={"version": 0}))])
+    except VersionConflict as error:
+        raise Conflict(f"An evaluator `{evaluator.id}` exists already.") from error
+    return get_evaluator(control, principal, evaluator.id)
+
+
+async def duplicate(control: Control, principal: Principal, entry: str, changes: dict[str, Any]) -> Evaluator:
+    principal.project_for(Action.ADMINISTER)
+    return await create_evaluator(control, principal, _changed(from_catalogue(entry), changes, fixed=("kind",)))
+
+
+async def update_evaluator(
+    runtime: Runtime, principal: Principal, evaluator_id: str, changes: dict[str, Any], *, confirmed: bool
+) -> Evaluator:
+    """Set the given fields. If `version` is among them, the evaluator must still be at that version."""
+    project, control = principal.project_for(Action.ADMINISTER), runtime.control
+    await control.sync()
+    current = get_evaluator(control, principal, evaluator_id)
+    changed = _changed(current, changes, fixed=("id", "kind"))
+    plan, holders = await usable_plan(control, project, changed), collections_with(control, project, evaluator_id)
+    others = [each for each in control.all(Evaluator, project) if each.id != evaluator_id]
+    for holder in holders:
+        if problem := why_invalid(Plan.of(holder, [*others, changed], [])):
+            raise Conflict(f"It is a member of `{holder.id}`. {problem}")
+    asks_a_model = any(isinstance(each, Judge) for each in (changed, *plan.members.values()))
+    if asks_a_model and changed.blocks and not current.blocks and not confirmed:
+        grades_alike = plan.fingerprint == plan_of(control, project, current).fingerprint
+        raise Unconfirmed(await _risk_of_blocking(runtime, principal, evaluator_id, grades_alike))
+    await control.write(project, principal.name, [put(changed), *new_versions(holders)])
+    return get_evaluator(control, principal, evaluator_id)
+
+
+async def _risk_of_blocking(runtime: Runtime, principal: Principal, evaluator_id: str, grades_alike: bool) -> str:
+    consequence = "Once it blocks, each run that it fails is a failed run."
+    if not grades_alike:
+        return f"Its false-fail rate is unknown, because this change also alters how it grades. {consequence}"
+    calibration = await calibration_of(runtime, principal, evaluator_id)
+    if not (rate := calibration.false_fail_rate):
+        return f"Its false-fail rate is unknown: {calibration.pairs} of its scores have a person's beside them. {consequence}"
+    return (
+        f"It fails {percent(rate.value)} of the runs that people pass ({percent(rate.low)} to {percent(rate.high)}, "
+        f"from {calibration.pairs:,} pairs). {consequence}"
+    )
+
+
+async def delete_evaluator(control: Control, principal: Principal, evaluator_id: str) -> None:
+    project = principal.project_for(Action.ADMINISTER)
+    await control.sync()
+    evaluator = get_evaluator(control, principal, evaluator_id)
+    if holders := collections_with(control, project, evaluator_id):
+        raise Conflict(f"It is a member of `{holders[0].id}`. Take it out of that collection first.")
+    await control.write(project, principal.name, [delete(evaluator)])
+
+
+async def usable_plan(control: Control, project: str, evaluator: Evaluator) -> Plan:
+    """A judge may name the model `default` before there is one. It is skipped until then."""
+    plan = plan_of(control, project, evaluator)
+    if problem := why_invalid(plan):
+        raise BadRequest(problem)
+    if isinstance(evaluator, Judge) and evaluator.model != DEFAULT_MODEL and not plan.models:
+        known = ", ".join(each.id for each in control.all(Model, project)) or "none"
+        raise BadRequest(f"The project has no model `{evaluator.model}`. It has {known}.")
+    if isinstance(evaluator, Code):
+        with closing(Sandbox()) as sandbox:
+            try:
+                await sandbox.check(evaluator.source)
+            except CodeFailed as error:
+                raise BadRequest(str(error)) from error
+    return plan
+
+
+def _changed(evaluator: Evaluator, changes: dict[str, Any], fixed: tuple[str, ...]) -> Evaluator:
+    current = evaluator.model_dump()
+    if altered := [name for name in fixed if changes.get(name, current[name]) != current[name]]:
+        raise BadRequest(f"An evaluator's `{altered[0]}` cannot change. Create another evaluator.")
+    try:
+        return EVALUATOR.validate_python(current | changes)
+    except ValidationError as error:
+        raise Invalid(problems_in(error.errors())) from error

@@ -1,0 +1,67 @@
+"""Has the project's default model explain a cluster."""
+
+import polars as pl
+
+from spanjury_core.clustering.explaining import prompt_about, read_advice
+from spanjury_core.judging.asking import NoAnswer
+from spanjury_core.judging.excerpts import cut
+from spanjury_infra.clickhouse import clusters
+from spanjury_infra.clickhouse.clusters import Selection
+from spanjury_infra.clickhouse.tables import EXPLANATIONS, MEMBERS
+from spanjury_schemas.evaluators import Spender
+from spanjury_schemas.explanations import Explanation
+from spanjury_schemas.jobs import JobFailed, JobState, StoredJob
+from spanjury_schemas.providers import DEFAULT_MODEL, Model
+from spanjury_streams.judging.asking import Asker, Desk
+from spanjury_streams.judging.library import Filed, Library
+from spanjury_streams.stage import Context
+
+_BUDGET = Spender(id="cluster-explanations", kind="explain")
+_RUNS = 5
+_ERRORS = 8
+
+
+async def step(context: Context, job: StoredJob) -> StoredJob:
+    await explain(context, job.project, job.parameters["cluster"])
+    return job.model_copy(update={"state": JobState.DONE, "done": 1, "total": 1})
+
+
+async def explain(context: Context, project: str, cluster_id: str) -> None:
+    """Raises `JobFailed`."""
+    await context.control.sync()
+    if (found := await clusters.find(context.db, project, [cluster_id])).is_empty():
+        raise JobFailed("The cluster has been deleted.")
+    cluster_id, agent = found.select("cluster_id", "agent").row(0)
+    chosen = Selection(project, agent, [cluster_id])
+    members = await MEMBERS.newest(context.db, clusters.holding(chosen), _RUNS, None)
+    if members.is_empty():
+        raise JobFailed("The cluster has no failing traces left.")
+    filings = [Filed(*row) for row in members.select("project", pl.col("at").to_physical(), "trace_id").iter_rows()]
+    runs = await Library(context.db).runs.many(filings)
+    signatures = await clusters.signatures(context.db, chosen, _ERRORS)
+    errors = [f"{step}: {template}" for step, template in signatures.select("step", "template").iter_rows()]
+    models = {each.id: each for each in context.control.all(Model, project)}
+    asker = Asker(desk := Desk(context), project, cluster_id, models, _BUDGET)
+    try:
+        reply = await asker.ask(DEFAULT_MODEL, prompt_about(errors, [each.turn for each in runs.values()]))
+    except NoAnswer as error:
+        raise JobFailed(error.reason) from error
+    finally:
+        trace_id = asker.record("explain a cluster", {"cluster": cluster_id})
+        await desk.save()
+    try:
+        advice = read_advice(reply)
+    except ValueError as error:
+        raise JobFailed(f"The model's reply is not the JSON that was asked for: {cut(reply.text, 300)}") from error
+    explanation = Explanation(
+        analysis=advice.analysis,
+        suggested_fix=advice.fix,
+        suggested_evaluator=advice.judge(cluster_id, agent),
+        trace_ids=[each.trace_id for each in runs],
+        model=models[DEFAULT_MODEL].name,
+        cost_usd=reply.cost_usd,
+        eval_trace_id=trace_id,
+        created_at=context.now(),
+    )
+    row = project, cluster_id, explanation.created_at, explanation.model_dump_json()
+    await EXPLANATIONS.write(context.db, pl.DataFrame([row], EXPLANATIONS.schema, orient="row"))
