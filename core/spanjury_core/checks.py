@@ -1,14 +1,12 @@
 """The structural evaluators. Each is a few expressions over a frame of assembled traces."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import singledispatch
 
 import polars as pl
-from xxhash import xxh3_64_intdigest
 
-from spanjury_core.otlp.attributes import nest
 from spanjury_schemas.evaluators import (
     Budget,
     Evaluator,
@@ -20,8 +18,7 @@ from spanjury_schemas.evaluators import (
     ToolLoop,
     ToolSuccess,
 )
-from spanjury_schemas.frames import FAULT_LIMIT, FAULTS, SCORE
-from spanjury_schemas.words import Purpose, ScoreStatus, State
+from spanjury_schemas.words import State
 
 DEFAULT_BUDGET_MS = 60_000.0
 _NAMED_IN_REASON = 10

@@ -35,7 +35,12 @@ def with_new_turns(earlier: pl.DataFrame, turns: pl.DataFrame) -> tuple[pl.DataF
     summed = sum_up_conversations(latest).join(causes, CONVERSATION_KEY, "left")
     # Of an evaluator's versions that its turns ask for, the latest grades a conversation.
     asks = latest.filter(pl.col("asks").list.len() > 0, ~pl.col("retracted")).select(*CONVERSATION_KEY, "asks")
-    asks = asks.explode("asks").unnest("asks").sort("evaluator_version").unique([*CONVERSATION_KEY, "evaluator"], keep="last")
+    asks = (
+        asks.explode("asks")
+        .unnest("asks")
+        .sort("evaluator_version")
+        .unique([*CONVERSATION_KEY, "evaluator"], keep="last")
+    )
     asks = asks.group_by(CONVERSATION_KEY).agg(asks=pl.struct(pl.exclude(CONVERSATION_KEY)))
     return both.slice(len(earlier)), summed.join(asks, CONVERSATION_KEY, "left")
 
@@ -48,7 +53,9 @@ def decide_with_scores(
     summed = summed.join(previous, CONVERSATION_KEY, "left").with_columns(
         pl.col("scored").fill_null(False),
         subject_id="conversation_id",
-        faults=pl.when(pl.col("revision") == pl.col("stored") // PER_REVISION).then("faults").otherwise(pl.lit([], FAULTS)),
+        faults=pl.when(pl.col("revision") == pl.col("stored") // PER_REVISION)
+        .then("faults")
+        .otherwise(pl.lit([], FAULTS)),
     )
     scores = new = SCORES.to_frame()
     replayed = summed.select(CONVERSATION_KEY).clear()

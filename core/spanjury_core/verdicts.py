@@ -28,20 +28,25 @@ def decide_traces(checked: pl.DataFrame) -> pl.DataFrame:
     """Add each trace's `verdict`, `failures` and `progress`, from its nested `scores`."""
     scores = checked.select("trace_id", "scores").with_row_index().explode("scores").unnest("scores")
     state = pl.col("state")
-    return _with_tally(checked.with_row_index(), scores, ["index"]).with_columns(
-        verdict=verdict(
-            failed=pl.col("any_failed"),
-            waiting=(state == State.RUNNING) | pl.col("any_pending"),
-            doubtful=pl.col("any_undecided") | (state == State.ORPHANED) | pl.col("damaged"),
-            passed=pl.col("any_passed"),
+    return (
+        _with_tally(checked.with_row_index(), scores, ["index"])
+        .with_columns(
+            verdict=verdict(
+                failed=pl.col("any_failed"),
+                waiting=(state == State.RUNNING) | pl.col("any_pending"),
+                doubtful=pl.col("any_undecided") | (state == State.ORPHANED) | pl.col("damaged"),
+                passed=pl.col("any_passed"),
+            )
         )
-    ).drop("index", "^any_.*$")
+        .drop("index", "^any_.*$")
+    )
 
 
 def decide_again(traces: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
     """Stored traces, as rows of the `scores` table would have them."""
     nested = scores.group_by("project", trace_id="subject_id").agg(
-        scores=pl.struct(*SCORE), judged=(pl.col("passed").is_not_null() & pl.col("model").is_not_null() & _blocks).any()
+        scores=pl.struct(*SCORE),
+        judged=(pl.col("passed").is_not_null() & pl.col("model").is_not_null() & _blocks).any(),
     )
     return decide_traces(traces.drop("failures", "judged").join(nested, TRACE_KEY))
 

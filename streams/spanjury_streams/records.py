@@ -96,7 +96,9 @@ def halve_frame(record: Record, column: str) -> list[Record]:
     return [repack(record, frame_bytes(half), len(half)) for half in (frame.filter(lower), frame.filter(~lower))]
 
 
-async def append_frame(log: Log, topic: Topic, frame: pl.DataFrame, key: str | pl.Expr, headers: Mapping[str, str] = {}) -> None:
+async def append_frame(
+    log: Log, topic: Topic, frame: pl.DataFrame, key: str | pl.Expr, headers: Mapping[str, str] = {}
+) -> None:
     """Append the rows, each to the partition of its `key`, in records of bounded size."""
 
     def records() -> list[Record]:
@@ -110,7 +112,9 @@ async def append_frame(log: Log, topic: Topic, frame: pl.DataFrame, key: str | p
 def by_partition(frame: pl.DataFrame, key: str | pl.Expr, partitions: int) -> dict[int, pl.DataFrame]:
     if partitions == 1:
         return {0: frame}
-    numbers = pl.Series("partition", [partition_of(text, partitions) for text in frame.select(key).to_series().to_list()])
+    numbers = pl.Series(
+        "partition", [partition_of(text, partitions) for text in frame.select(key).to_series().to_list()]
+    )
     parts = frame.with_columns(numbers).partition_by("partition", include_key=False, as_dict=True)
     return {number: part for (number,), part in parts.items()}
 

@@ -36,14 +36,18 @@ class Advice(BaseModel):
     def judge(self, cluster_id: str, agent: str) -> Judge:
         # A doubled @ is no variable.
         rubric = self.rubric[:4000].replace("@", "@@")
-        return Judge(id=f"cluster-{cluster_id}", rubric=rubric, output="boolean", agents=(agent,), sample_rate=_SAMPLE_RATE)
+        return Judge(
+            id=f"cluster-{cluster_id}", rubric=rubric, output="boolean", agents=(agent,), sample_rate=_SAMPLE_RATE
+        )
 
 
 def prompt_about(errors: Sequence[str], turns: Sequence[Turn]) -> Prompt:
     told = next((each.instructions for each in turns if each.instructions), "")
     runs = {f"run {number}": of_turn(turn) for number, turn in enumerate(turns, 1)}
     texts = fitted({"errors": "\n".join(errors), "instructions of the agent": told, **runs}, _CHARACTERS)
-    return Prompt(_TASK, "\n\n".join(fenced(name, text) for name, text in texts.items() if text), Advice.model_json_schema())
+    return Prompt(
+        _TASK, "\n\n".join(fenced(name, text) for name, text in texts.items() if text), Advice.model_json_schema()
+    )
 
 
 def read_advice(reply: Reply) -> Advice:

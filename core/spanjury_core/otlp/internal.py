@@ -44,7 +44,9 @@ def internal_traces(errands: Iterable[Errand]) -> bytes:
         root = spans.add(trace_id=trace_id, span_id=root_id, name=errand.name)
         root.start_time_unix_nano = min(each.began_ns for each in errand.calls)
         root.end_time_unix_nano = max(each.ended_ns for each in errand.calls)
-        _describe(root, {PURPOSE: Purpose.INTERNAL.value} | {f"metadata.{key}": each for key, each in errand.about.items()})
+        _describe(
+            root, {PURPOSE: Purpose.INTERNAL.value} | {f"metadata.{key}": each for key, each in errand.about.items()}
+        )
         for number, call in enumerate(errand.calls, 2):
             span = spans.add(trace_id=trace_id, span_id=number.to_bytes(8), parent_span_id=root_id)
             span.name = f"chat {call.model}{' (cached)' if call.cached_from else ''}"

@@ -165,7 +165,11 @@ def _totals(spans: pl.DataFrame) -> pl.DataFrame:
     took = pl.coalesce(timed_run, pl.col("ended_at") - pl.col("started_at"))
     return totals.with_columns(
         state=pl.when(complete).then(pl.lit(State.COMPLETE.value)).otherwise(pl.lit(State.ORPHANED.value)),
-        purpose=pl.when("internal").then(pl.lit(Purpose.INTERNAL.value)).when("about_ai").then(pl.lit(Purpose.AGENT.value)).otherwise(pl.lit(Purpose.OTHER.value)),
+        purpose=pl.when("internal")
+        .then(pl.lit(Purpose.INTERNAL.value))
+        .when("about_ai")
+        .then(pl.lit(Purpose.AGENT.value))
+        .otherwise(pl.lit(Purpose.OTHER.value)),
         looks_whole=pl.col("rooted") & ~pl.col("lost_parent"),
         duration_ms=took.dt.total_nanoseconds() / 1e6,
         # A total that leaves a call out would read as the whole cost.

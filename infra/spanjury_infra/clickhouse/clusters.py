@@ -228,7 +228,9 @@ async def unexplained(db: Database, chosen: Selection, most: int) -> list[str]:
 
 def conversations_to_analyze(chosen: Selection) -> Sql:
     """A condition on `conversations`: those with faults of their own, and those that have had some."""
-    members = sql("SELECT at, failed_conversation FROM members FINAL WHERE {} AND notEmpty(signatures)", chosen.of_agent())
+    members = sql(
+        "SELECT at, failed_conversation FROM members FINAL WHERE {} AND notEmpty(signatures)", chosen.of_agent()
+    )
     own = scoped(chosen.project) & equal(**{"agents[1]": chosen.agent})
     return own & sql("(notEmpty(faults) OR (at, conversation_id) IN ({}))", members)
 

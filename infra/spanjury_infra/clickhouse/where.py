@@ -87,9 +87,14 @@ def conversations_matching(project: str, wanted: Filter) -> Sql:
     members = {"agents": wanted.agent, "envs": wanted.env, "user_ids": wanted.user}
     conditions = [sql(f"has({column}, {{}})", value) for column, value in members.items() if value is not None]
     turns = "SELECT coalesce(conversation_id, trace_id) FROM traces FINAL WHERE {} AND purpose = {} AND {}"
-    conditions += [
-        sql(f"conversation_id IN ({turns})", scoped(project), Purpose.AGENT, content) for content in _contents(wanted)
-    ]
+
+    def in_a_turn(content: Sql) -> Sql:
+        return sql(f"conversation_id IN ({turns})", scoped(project), Purpose.AGENT, content)
+
+    conditions += map(in_a_turn, _contents(wanted.model_copy(update={"failed": None})))
+    if wanted.failed is not None:
+        failed = sql("has(failures.evaluator, {})", wanted.failed)
+        conditions.append(sql("({} OR {})", failed, in_a_turn(failed)))
     return _all(_subject(project, wanted), *conditions)
 
 

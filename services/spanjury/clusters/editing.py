@@ -8,7 +8,7 @@ from spanjury.access.principal import Action, Principal
 from spanjury.clusters.models import AnalyzeRequest, Cluster, ClusterUpdate, MergeRequest, SplitRequest
 from spanjury.clusters.service import get_cluster, selection
 from spanjury.commanding import command
-from spanjury.errors import BadRequest, NotFound
+from spanjury.errors import BadRequest, Conflict, NotFound
 from spanjury.jobs.service import start_job
 from spanjury.runtime import Runtime
 from spanjury_infra.clickhouse import clusters
@@ -16,6 +16,7 @@ from spanjury_infra.clickhouse.clusters import Selection
 from spanjury_schemas.clusters import Delete, Edit, Merge, Rename, SetStatus, Split
 from spanjury_schemas.filters import Window
 from spanjury_schemas.jobs import Job, JobKind
+from spanjury_schemas.providers import DEFAULT_MODEL, Model
 from spanjury_streams import stages
 
 
@@ -63,6 +64,14 @@ async def delete_cluster(runtime: Runtime, principal: Principal, cluster_id: str
 
 async def analyze(runtime: Runtime, principal: Principal, request: AnalyzeRequest) -> Job:
     return await start_job(runtime, principal, JobKind.ANALYZE, request.model_dump(exclude_none=True))
+
+
+async def explain(runtime: Runtime, principal: Principal, cluster_id: str) -> Job:
+    chosen = await selection(runtime.db, principal.project_for(Action.ADMINISTER), cluster_id)
+    if not runtime.control.get(Model, chosen.project, DEFAULT_MODEL):
+        raise Conflict(f"The project has no model `{DEFAULT_MODEL}`. Add a provider under Models.")
+    (own_id,) = chosen.cluster_ids or ()
+    return await start_job(runtime, principal, JobKind.EXPLAIN, {"cluster": own_id})
 
 
 def _about(chosen: Selection, cluster_id: str) -> dict[str, Any]:

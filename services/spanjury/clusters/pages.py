@@ -34,16 +34,18 @@ async def clusters_page(view: Viewing) -> Response:
 @router.get("/{cluster_id}")
 async def cluster_page(view: Viewing, cluster_id: str) -> Response:
     async def load() -> Context:
-        cluster, members, changes = await asyncio.gather(
+        cluster, members, changes, jobs = await asyncio.gather(
             service.get_cluster(view.db, view.principal, cluster_id, view.window),
             service.list_members(view.db, view.principal, cluster_id, view.query(MemberQuery, limit=25)),
             service.get_changes(view.db, view.principal, cluster_id, view.window),
+            list_jobs(view.db, view.principal, Paging(limit=20)),
         )
+        explaining = next((job for job in jobs.items if job.parameters.get("cluster") == cluster.id), None)
         forms = {
             "resolving": fields_of(ClusterUpdate, without=["status", "title"]),
             "renaming": fields_of(ClusterUpdate, {"title": cluster.title}, without=["status", "fixed_in"]),
         }
-        return {"cluster": cluster, "members": members, "changes": changes, **forms}
+        return {"cluster": cluster, "members": members, "changes": changes, "explaining": explaining, **forms}
 
     return await view.show_live("cluster.html", load)
 

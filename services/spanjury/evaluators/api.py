@@ -1,9 +1,7 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel
 
-from spanjury.access.principal import Action
 from spanjury.dependencies import Caller, Running
 from spanjury.evaluators import editing, previews, service, trials
 from spanjury.evaluators.previews import Estimate, EstimateRequest, Preview, PreviewRequest
@@ -37,7 +35,9 @@ async def get_evaluator(runtime: Running, caller: Caller, evaluator_id: str) -> 
 
 
 @router.get("/evaluators/{evaluator_id}/versions", response_model=Page[AnyEvaluator])
-async def list_evaluator_versions(runtime: Running, caller: Caller, evaluator_id: str, paging: Paged) -> Page[Evaluator]:
+async def list_evaluator_versions(
+    runtime: Running, caller: Caller, evaluator_id: str, paging: Paged
+) -> Page[Evaluator]:
     """The newest first."""
     return page_of(service.list_versions(runtime.control, caller, evaluator_id), paging)
 

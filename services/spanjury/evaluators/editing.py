@@ -2,6 +2,7 @@ from contextlib import closing
 from typing import Any
 
 from pydantic import ValidationError
+from spanjury_infra.sandbox import Sandbox
 
 from spanjury.access.principal import Action, Principal
 from spanjury.calibration.service import calibration_of
@@ -13,7 +14,6 @@ from spanjury.web.formats import percent
 from spanjury_core.judging.combining import why_invalid
 from spanjury_core.judging.plans import Plan
 from spanjury_infra.control import Control, VersionConflict, delete, put
-from spanjury_infra.sandbox import Sandbox
 from spanjury_schemas.assertions import Code, CodeFailed
 from spanjury_schemas.configuration import EVALUATOR
 from spanjury_schemas.evaluators import Evaluator

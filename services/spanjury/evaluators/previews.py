@@ -3,9 +3,9 @@
 import asyncio
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
-from statistics import fmean
 
 from pydantic import BaseModel, ConfigDict, Field
+from spanjury_infra.sandbox import Sandbox
 
 from spanjury.access.principal import Action, Principal
 from spanjury.errors import NotFound
@@ -13,24 +13,24 @@ from spanjury.evaluators.editing import usable_plan
 from spanjury.evaluators.service import get_evaluator
 from spanjury.runtime import Runtime
 from spanjury.traces.service import filing_of
-from spanjury_core.judging.asking import NoAnswer, Tools
+from spanjury_core.judging.asking import Tools
 from spanjury_core.judging.evaluate import evaluate, prompts_for
 from spanjury_core.judging.plans import Plan, subject_type_of
 from spanjury_core.reading.pricing import cost_of_call, load_list_prices
 from spanjury_infra.clickhouse.tables import TRACES
 from spanjury_infra.control import Control
-from spanjury_infra.sandbox import Sandbox
 from spanjury_schemas.configuration import AnyEvaluator
 from spanjury_schemas.entities import Price, Slug
 from spanjury_schemas.evaluators import Evaluator, Reader, Spender
 from spanjury_schemas.filters import Window
 from spanjury_schemas.outcomes import Outcome
 from spanjury_schemas.providers import Prompt, Provider, Reply
-from spanjury_schemas.words import ScoreStatus, SubjectType
+from spanjury_schemas.words import SubjectType
 from spanjury_streams.judging import past
 from spanjury_streams.judging.briefing import DOES_NOT_APPLY, Briefing, Gone, Wanted
 from spanjury_streams.judging.library import Filed
 from spanjury_streams.judging.memos import Memos
+from spanjury_streams.judging.plans import plan_of
 
 _TRACES_LOOKED_AT = 4_000
 _SUBJECTS_PRICED = 20
@@ -78,12 +78,14 @@ class Estimate(BaseModel):
 
 
 async def plan_for(control: Control, principal: Principal, draft: Draft) -> Plan:
-    project, given = principal.project_for(Action.ADMINISTER), draft.evaluator
     await control.sync()
-    return await usable_plan(control, project, get_evaluator(control, principal, given) if isinstance(given, str) else given)
+    if isinstance(draft.evaluator, str):
+        return plan_of(control, principal.project_for(Action.READ), get_evaluator(control, principal, draft.evaluator))
+    return await usable_plan(control, principal.project_for(Action.ADMINISTER), draft.evaluator)
 
 
 async def preview(runtime: Runtime, principal: Principal, request: PreviewRequest) -> Preview:
+    principal.project_for(Action.ADMINISTER)
     plan = await plan_for(runtime.control, principal, request)
     evaluator, briefing = plan.evaluator, Briefing(runtime.db, Memos(runtime.db))
     wanted = await _wanted(runtime, principal, evaluator, request.subject_id)
@@ -137,9 +139,16 @@ async def estimate(runtime: Runtime, principal: Principal, request: EstimateRequ
     some = chosen.gather_every(len(chosen) // _SUBJECTS_PRICED + 1).cast({"at": int})
     briefing = Briefing(db, Memos(db))
     asked = await asyncio.gather(
-        *(_prompts(briefing, plan, Wanted(*row, None)) for row in some.select("project", "at", "subject_id").iter_rows())
+        *(
+            _prompts(briefing, plan, Wanted(*row, None))
+            for row in some.select("project", "at", "subject_id").iter_rows()
+        )
     )
-    calls = [(model, len((prompt.system + prompt.user).encode()) // _BYTES_PER_TOKEN) for each in asked for model, prompt in each]
+    calls = [
+        (model, len((prompt.system + prompt.user).encode()) // _BYTES_PER_TOKEN)
+        for each in asked
+        for model, prompt in each
+    ]
     costs = [_cost(runtime.control, project, plan, model, tokens) for model, tokens in calls]
     each_usd = None if None in costs else sum(filter(None, costs)) / max(len(asked), 1)
     scale = total * share / max(len(asked), 1)

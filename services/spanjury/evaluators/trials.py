@@ -1,12 +1,11 @@
 """Trials, which show what an evaluator would say of past subjects and change nothing, and backfills, which do."""
 
-import asyncio
 from collections import Counter
 
 import polars as pl
 from pydantic import BaseModel, Field
 
-from spanjury.access.principal import Action, Principal
+from spanjury.access.principal import Principal
 from spanjury.errors import Conflict, NotFound
 from spanjury.evaluators.previews import Draft, EstimateRequest, plan_for
 from spanjury.jobs.service import get_job, start_job
@@ -58,7 +57,9 @@ async def start_trial(runtime: Runtime, principal: Principal, request: TrialRequ
 
 
 async def start_backfill(runtime: Runtime, principal: Principal, evaluator_id: str, window: Window) -> Job:
-    evaluator = _with_its_models(await plan_for(runtime.control, principal, Draft.model_construct(evaluator=evaluator_id)))
+    evaluator = _with_its_models(
+        await plan_for(runtime.control, principal, Draft.model_construct(evaluator=evaluator_id))
+    )
     if not evaluator.enabled:
         raise Conflict("Turn it on first. A trial shows what it would say, and changes nothing.")
     return await start_job(runtime, principal, JobKind.BACKFILL, {"evaluator": evaluator.id, **_times(window)})

@@ -33,7 +33,9 @@ async def get_job(db: Database, principal: Principal, job_id: str) -> StoredJob:
     return StoredJob.model_validate_json(rows["job"][0])
 
 
-async def start_job(runtime: Runtime, principal: Principal, kind: JobKind, parameters: dict[str, str], draft: str | None = None) -> Job:
+async def start_job(
+    runtime: Runtime, principal: Principal, kind: JobKind, parameters: dict[str, str], draft: str | None = None
+) -> Job:
     """If the same work is running already, that job is returned."""
     project, now = principal.project_for(Action.ADMINISTER), datetime.now(UTC)
     for job in await running_jobs(runtime.db, principal, kind):

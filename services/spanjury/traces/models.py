@@ -5,7 +5,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from spanjury_schemas.events import Failure
 from spanjury_schemas.outcomes import Judgement, Part
-from spanjury_schemas.words import Env, Purpose, ScoreStatus, SpanKind, State, Verdict
+from spanjury_schemas.words import Env, Purpose, SpanKind, State, Verdict
 
 
 def _as_mapping(pairs: Any) -> Any:

@@ -14,6 +14,7 @@ from spanjury.traces.service import TraceQuery
 from spanjury.web.rendering import POLICY, render, respond
 from spanjury.web.routes import page_router
 from spanjury.web.view import Context, Viewing
+from spanjury_schemas.words import Purpose, SpanKind
 
 router = page_router()
 
@@ -71,7 +72,14 @@ async def traces_page(view: Viewing) -> Response:
 async def trace_page(view: Viewing, trace_id: str) -> Response:
     trace, spans = await service.get_outline(view.db, view.principal, trace_id)
     blamed = _blamed(trace)
-    wanted = [view.parameters.get("span"), *blamed, *spans.filter("failed")["span_id"][:1], *spans["span_id"][:1]]
+    calls = spans.filter(kind=SpanKind.GENERATION.value)["span_id"][: trace.purpose == Purpose.INTERNAL]
+    wanted = [
+        view.parameters.get("span"),
+        *blamed,
+        *calls,
+        *spans.filter("failed")["span_id"][:1],
+        *spans["span_id"][:1],
+    ]
     selected = next((each for each in wanted if each and each in spans["span_id"]), None)
     rows = spans.select(
         "span_id",

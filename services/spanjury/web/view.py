@@ -23,6 +23,7 @@ from spanjury.web.rendering import render, respond
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.rollups import first_and_last_minute
 from spanjury_infra.errors import Unavailable
+from spanjury_schemas import providers
 from spanjury_schemas.entities import ApiKey, Project
 from spanjury_schemas.filters import Window
 from spanjury_schemas.topics import Topic
@@ -39,6 +40,9 @@ RANGES = {
 }
 
 _SCOPE = ("env", "range", "since", "until")
+_WATCHED = (Topic.DECISIONS, Topic.SCORES)
+# A job moves no topic as it goes on, so a page that shows one says so.
+_UNDER_WAY = "<span data-under-way"
 _LOOK_S = 0.3
 # Figures and clusters follow the verdicts a little later.
 _SETTLING_S = 3
@@ -70,6 +74,10 @@ class View:
     @property
     def is_admin(self) -> bool:
         return self.principal.may(Action.ADMINISTER)
+
+    @property
+    def has_model(self) -> bool:
+        return self.runtime.control.get(providers.Model, self.projects[0].id, providers.DEFAULT_MODEL) is not None
 
     @cached_property
     def parameters(self) -> dict[str, str]:
@@ -134,13 +142,15 @@ class View:
         try:
             while True:
                 began = time.monotonic()
-                if ends != (ends := await self.runtime.log.extent(Topic.DECISIONS)):
+                if ends != (ends := [await self.runtime.log.extent(each) for each in _WATCHED]):
                     moved_at = began
                 if began < moved_at + _SETTLING_S or began > loaded_at + _AT_LEAST_EVERY_S:
                     if not await self._is_still_allowed():
                         return
                     await self.refresh()
                     html, loaded_at = await self._render(template, await load(), "live"), began
+                    if _UNDER_WAY in html:
+                        moved_at = began
                     if shown != (shown := html):
                         yield {"data": html}
                 # An open page takes at most a fifth of the time from grading.

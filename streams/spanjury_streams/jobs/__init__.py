@@ -9,4 +9,9 @@ from spanjury_streams.stage import Context
 Step = Callable[[Context, StoredJob], Awaitable[StoredJob]]
 """Returns the job as it stands after the step."""
 
-STEPS: dict[JobKind, Step] = {JobKind.ANALYZE: analyze.step, JobKind.EXPLAIN: explain.step, JobKind.TRIAL: regrade.step, JobKind.BACKFILL: regrade.step,}
+STEPS: dict[JobKind, Step] = {
+    JobKind.ANALYZE: analyze.step,
+    JobKind.EXPLAIN: explain.step,
+    JobKind.TRIAL: regrade.step,
+    JobKind.BACKFILL: regrade.step,
+}

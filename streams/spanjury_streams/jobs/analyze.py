@@ -5,17 +5,17 @@ from typing import Literal
 import polars as pl
 from pydantic import BaseModel
 
+from spanjury_core.conversations import as_failed
 from spanjury_infra.clickhouse import clusters
 from spanjury_infra.clickhouse.clusters import Selection
 from spanjury_infra.clickhouse.tables import CONVERSATIONS, TRACES, Position
 from spanjury_schemas.clusters import FAILED, Rematch
 from spanjury_schemas.frames import TIME
 from spanjury_schemas.jobs import JobFailed, JobState, StoredJob
+from spanjury_schemas.providers import DEFAULT_MODEL, Model
 from spanjury_schemas.topics import Topic
 from spanjury_schemas.words import Cause
 from spanjury_streams import commands
-from spanjury_core.conversations import as_failed
-from spanjury_schemas.providers import DEFAULT_MODEL, Model
 from spanjury_streams.jobs.explain import explain
 from spanjury_streams.records import append_frame
 from spanjury_streams.stage import Context
@@ -62,11 +62,12 @@ async def step(context: Context, job: StoredJob) -> StoredJob:
 
 
 async def _explain_one(context: Context, job: StoredJob, chosen: Selection) -> StoredJob:
-    has_model = context.control.get(Model, job.project, DEFAULT_MODEL)
+    has_model, note = context.control.get(Model, job.project, DEFAULT_MODEL), None
     if has_model and (unexplained := await clusters.unexplained(context.db, chosen, _EXPLAINED)):
         try:
             await explain(context, job.project, unexplained[0])
         except JobFailed as error:
-            raise JobFailed(f"The clusters are formed, but one cannot be explained. {error}") from error
-        return job
-    return job.model_copy(update={"state": JobState.DONE, "total": job.done})
+            note = f"Not all of the largest clusters were explained. {error}"
+        else:
+            return job
+    return job.model_copy(update={"state": JobState.DONE, "total": job.done, "error": note})

@@ -98,7 +98,9 @@ class Asker:
                     charge.cost_usd = charge.calls = 0
                     metrics.MODEL_CALLS.labels("failed").inc()
                     self.outage |= (is_down := isinstance(error, ProviderDown))
-                    raise NoAnswer(ScoreStatus.JUDGE_ERROR if is_down else ScoreStatus.UNSUPPORTED, str(error)) from error
+                    raise NoAnswer(
+                        ScoreStatus.JUDGE_ERROR if is_down else ScoreStatus.UNSUPPORTED, str(error)
+                    ) from error
                 if reply.cost_usd is None and reply.input_tokens is not None and reply.output_tokens is not None:
                     tokens = reply.input_tokens, reply.output_tokens, reply.cache_read_tokens or 0
                     reply = replace(reply, cost_usd=cost_of_call(prices, provider.vendor, model.name, now, tokens))

@@ -52,7 +52,9 @@ class _Account:
         """The limit that so much more would pass."""
         if self.others[0] + self.cost_usd + cost_usd > rule.daily_budget_usd + _SLACK_USD:
             return f"budget of ${rule.daily_budget_usd:.12g}"
-        return f"limit of {rule.daily_calls:,} calls" if self.others[1] + self.calls + calls > rule.daily_calls else None
+        return (
+            f"limit of {rule.daily_calls:,} calls" if self.others[1] + self.calls + calls > rule.daily_calls else None
+        )
 
 
 class Budgets:

@@ -6,14 +6,13 @@ from datetime import timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from pydantic import TypeAdapter
+from spanjury_infra.sandbox import Sandbox
 
 from spanjury_core.judging.asking import NoAnswer, Tools
 from spanjury_core.judging.evaluate import evaluate
 from spanjury_core.judging.plans import Plan, subject_type_of
 from spanjury_infra import metrics
 from spanjury_infra.errors import Unavailable
-from spanjury_infra.sandbox import Sandbox
 from spanjury_schemas.configuration import EVALUATOR
 from spanjury_schemas.evaluators import Evaluator, Reader, Spender
 from spanjury_schemas.outcomes import Outcome
@@ -91,7 +90,9 @@ class Examiner:
         if task.job_id:
             done = replace(done, outcome=outcome.model_dump_json(), stalled=stalled, **_for_job(finding))
             # An earlier score is worth more than none.
-            return Result(done, None if task.draft or stalled or outcome is _TURNED_OFF else _report(task, plan, finding))
+            return Result(
+                done, None if task.draft or stalled or outcome is _TURNED_OFF else _report(task, plan, finding)
+            )
         if stalled and (finding.outage or task.state == TaskState.RETRYING) and done.attempts < _ATTEMPTS:
             wait = timedelta(seconds=min(2**task.attempts, _LONGEST_WAIT_S))
             done = replace(done, state=TaskState.RETRYING, due=self._context.now() + wait)

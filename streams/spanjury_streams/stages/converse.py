@@ -1,7 +1,6 @@
 """turns → decisions, failures and judging. Keeps each conversation's turns and scores, and gives it a verdict."""
 
 import asyncio
-from typing import NamedTuple
 
 import polars as pl
 
@@ -52,7 +51,9 @@ class Converse(DecidingStage):
             env=pl.col("envs").list.first(),
             user_id=pl.col("user_ids").list.first(),
         )
-        failed = conversations.filter("scored", pl.any_horizontal(pl.col("verdict", "previous_verdict") == Verdict.FAIL))
+        failed = conversations.filter(
+            "scored", pl.any_horizontal(pl.col("verdict", "previous_verdict") == Verdict.FAIL)
+        )
         if len(failed):
             await append_frame(self.log, Topic.FAILURES, as_failed(failed), "agent")
         await self.announce(decisions)

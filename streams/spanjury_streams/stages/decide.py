@@ -121,7 +121,9 @@ def _supersede(decided: pl.DataFrame, stored: pl.DataFrame, now_ns: int) -> tupl
         judged=False,
         subject_id="trace_id",
     )
-    scores = fresh.select(*SUBJECT_KEY, "at", "revision", "cause", "scores", subject_type=pl.lit(SubjectType.TRACE.value))
+    scores = fresh.select(
+        *SUBJECT_KEY, "at", "revision", "cause", "scores", subject_type=pl.lit(SubjectType.TRACE.value)
+    )
     return fresh, as_scores(scores.explode("scores").unnest("scores"), due=pl.lit(now_ns))
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import polars as pl
 from pydantic import TypeAdapter
+from spanjury_infra.sandbox import Sandbox
 
 from spanjury_core.reading.pricing import load_list_prices
 from spanjury_infra import metrics
@@ -20,9 +21,7 @@ from spanjury_infra.clickhouse import judging
 from spanjury_infra.clickhouse.tables import TASKS
 from spanjury_infra.clickhouse.where import in_partitions
 from spanjury_infra.errors import Unavailable
-from spanjury_infra.sandbox import Sandbox
 from spanjury_schemas.frames import JUDGED, TIME
-from spanjury_schemas.providers import Provider
 from spanjury_schemas.tasks import Task, TaskState
 from spanjury_schemas.topics import Topic
 from spanjury_streams.judging import queues
@@ -76,7 +75,9 @@ class Judge(FrameStage):
     def idle_s(self) -> float:
         if self.running or self._finished:
             return _TICK_S
-        waits = ((due - self.context.now()).total_seconds() for each in self._queues.values() if (due := each.next_due()))
+        waits = (
+            (due - self.context.now()).total_seconds() for each in self._queues.values() if (due := each.next_due())
+        )
         return max(_TICK_S, min([1.0, *waits]))
 
     async def process(self, rows: pl.DataFrame) -> None:

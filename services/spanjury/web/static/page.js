@@ -38,8 +38,8 @@ export async function callApi(method, path, body) {
   const headers = { "Spanjury-Project": document.body.dataset.project, ...(body && { "Content-Type": "application/json" }) };
   const response = await fetch(`/api/v1/${path}`, { method, headers, body: body && JSON.stringify(body) });
   const text = await response.text();
-  if (!response.ok) throw new Error(text.startsWith("{") ? JSON.parse(text).detail : response.statusText);
-  return text;
+  if (response.ok) return text;
+  throw Object.assign(new Error(text.startsWith("{") ? JSON.parse(text).detail : response.statusText), { status: response.status });
 }
 
 export function addressWith(changes) {
