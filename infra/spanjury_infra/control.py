@@ -133,9 +133,14 @@ class Control:
         event = ConfigurationChanged(
             id=uuid4().hex, project=project, author=author, time=datetime.now(UTC), changes=list(changes)
         )
+        record = Record(Topic.CONTROL, 0, event.model_dump_json().encode())
+        # A record that cannot be folded would stop every process, for good.
+        for change in ConfigurationChanged.model_validate_json(record.value).changes:
+            if change.entity is not None:
+                _READERS[change.collection].validate_python(change.entity)
         outcome = self._outcomes[event.id] = asyncio.get_running_loop().create_future()
         try:
-            await self._log.append([Record(Topic.CONTROL, 0, event.model_dump_json().encode())])
+            await self._log.append([record])
             await self.sync()
         finally:
             del self._outcomes[event.id]

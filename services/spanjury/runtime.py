@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
+from spanjury_infra.sandbox import Sandbox
 
 from spanjury.settings import Settings
 from spanjury_core.reading.pricing import load_list_prices
@@ -66,6 +67,7 @@ class Runtime:
     """None unless this process runs the cluster stage, with embeddings."""
     vault: Vault
     models: ModelClient
+    sandbox: Sandbox
 
     @property
     def db(self) -> Database:
@@ -93,6 +95,8 @@ async def open_runtime(settings: Settings, roles: Roles, data_dir: Path | None) 
         vault = _vault(settings, data_dir)
         models = ModelClient(OutboundPolicy.allowing(settings.allow_outbound), vault)
         stack.push_async_callback(models.close)
+        sandbox = Sandbox()
+        stack.push_async_callback(sandbox.close)
 
         tasks = await stack.enter_async_context(asyncio.TaskGroup())
 
@@ -118,6 +122,7 @@ async def open_runtime(settings: Settings, roles: Roles, data_dir: Path | None) 
                 settings.public_url,
                 matcher=matcher,
                 models=models,
+                sandbox=sandbox,
                 judge_deadline_s=settings.judge_deadline,
             )
             workers = [Worker(stage(context), progress) for stage in stages if stage.name in roles.stages]
@@ -126,7 +131,9 @@ async def open_runtime(settings: Settings, roles: Roles, data_dir: Path | None) 
             await loading
         intake = Intake(log, control, progress, settings.max_backlog)
         otlp_url = settings.public_url if roles.gateway else None
-        yield Runtime(settings.public_url, otlp_url, log, control, progress, intake, tables, matcher, vault, models)
+        yield Runtime(
+            settings.public_url, otlp_url, log, control, progress, intake, tables, matcher, vault, models, sandbox
+        )
 
 
 def _claim(stack: AsyncExitStack, data_dir: Path) -> Path:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import polars as pl
 from polars.exceptions import PanicException
+from spanjury_infra.sandbox import Sandbox
 
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.control import Control
@@ -35,6 +36,7 @@ class Context:
     matcher: Matcher | None = None
     """None if embeddings are turned off."""
     models: ModelClient = field(default_factory=ModelClient)
+    sandbox: Sandbox = field(default_factory=Sandbox)
     judge_deadline_s: float = 600
     """How long a blocking judge may leave a verdict pending."""
 

@@ -17,7 +17,7 @@ _SAMPLE_RATE = 0.1
 _TASK = (
     "Several runs of an AI agent failed in the same way. You get the errors that they share and some of the runs. "
     "Reply with one JSON object and nothing else. Its fields are all strings:\n"
-    '"analysis": the likeliest cause, in two to four sentences. Rest it on what the runs show, and say what is a guess.\n'
+    '"analysis": the likeliest cause, in two to four sentences. Rest it on the runs, and say what is a guess.\n'
     '"fix": the change to the prompt, the tools or the code that would stop it, in one to three sentences.\n'
     '"rubric": an instruction for a judge that reads one run. It says what the agent must do to pass, so that runs '
     "like these fail and others do not.\n\n"

@@ -28,7 +28,8 @@ class Order(StrEnum):
 
 _FIGURES = f"""count() AS traces, countIf(verdict = '{Verdict.PASS}') AS passed,
     countIf(verdict = '{Verdict.FAIL}') AS failed,
-    countIf(judged AND verdict IN ('{Verdict.PASS}', '{Verdict.FAIL}')) AS judged_traces, sumOrNull(cost_usd) AS total_cost_usd,
+    countIf(judged AND verdict IN ('{Verdict.PASS}', '{Verdict.FAIL}')) AS judged_traces,
+    sumOrNull(cost_usd) AS total_cost_usd,
     countIf(cost_usd IS NULL) AS unpriced_traces, sum(input_tokens + output_tokens) AS tokens,
     quantileExactInclusiveOrNullIf(0.5)(duration_ms, state = '{State.COMPLETE}') AS p50_ms,
     quantileExactInclusiveOrNullIf(0.95)(duration_ms, state = '{State.COMPLETE}') AS p95_ms,

@@ -26,7 +26,7 @@ async def list_evaluators(runtime: Running, caller: Caller, paging: Paged) -> Pa
 @router.post("/evaluators", status_code=201, response_model=AnyEvaluator)
 async def create_evaluator(runtime: Running, caller: Caller, evaluator: AnyEvaluator) -> Evaluator:
     """It grades the traces that are first seen from now on."""
-    return await editing.create_evaluator(runtime.control, caller, evaluator)
+    return await editing.create_evaluator(runtime, caller, evaluator)
 
 
 @router.get("/evaluators/{evaluator_id}", response_model=AnyEvaluator)
@@ -63,7 +63,7 @@ async def update_evaluator(
 @router.delete("/evaluators/{evaluator_id}", status_code=204)
 async def delete_evaluator(runtime: Running, caller: Caller, evaluator_id: str) -> None:
     """The scores that it has given stay."""
-    await editing.delete_evaluator(runtime.control, caller, evaluator_id)
+    await editing.delete_evaluator(runtime, caller, evaluator_id)
 
 
 @router.post("/evaluators/{evaluator_id}/backfill", status_code=202)
@@ -82,7 +82,7 @@ async def duplicate_from_catalogue(
     runtime: Running, caller: Caller, entry: str, changes: dict[str, Any] | None = None
 ) -> Evaluator:
     """Creates a copy of your own, with the given fields changed."""
-    return await editing.duplicate(runtime.control, caller, entry, changes or {})
+    return await editing.duplicate(runtime, caller, entry, changes or {})
 
 
 @router.post("/previews")

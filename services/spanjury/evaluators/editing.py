@@ -1,8 +1,6 @@
-from contextlib import closing
 from typing import Any
 
 from pydantic import ValidationError
-from spanjury_infra.sandbox import Sandbox
 
 from spanjury.access.principal import Action, Principal
 from spanjury.calibration.service import calibration_of
@@ -13,7 +11,7 @@ from spanjury.runtime import Runtime
 from spanjury.web.formats import percent
 from spanjury_core.judging.combining import why_invalid
 from spanjury_core.judging.plans import Plan
-from spanjury_infra.control import Control, VersionConflict, delete, put
+from spanjury_infra.control import VersionConflict, delete, put
 from spanjury_schemas.assertions import Code, CodeFailed
 from spanjury_schemas.configuration import EVALUATOR
 from spanjury_schemas.evaluators import Evaluator
@@ -24,12 +22,12 @@ from spanjury_streams.judging.plans import plan_of
 MAX_EVALUATORS = 200
 
 
-async def create_evaluator(control: Control, principal: Principal, evaluator: Evaluator) -> Evaluator:
-    project = principal.project_for(Action.ADMINISTER)
+async def create_evaluator(runtime: Runtime, principal: Principal, evaluator: Evaluator) -> Evaluator:
+    project, control = principal.project_for(Action.ADMINISTER), runtime.control
     await control.sync()
     if len(control.all(Evaluator, project)) >= MAX_EVALUATORS:
         raise Conflict(f"A project may have {MAX_EVALUATORS} evaluators.")
-    await usable_plan(control, project, evaluator)
+    await usable_plan(runtime, project, evaluator)
     try:
         await control.write(project, principal.name, [put(evaluator.model_copy(update={"version": 0}))])
     except VersionConflict as error:
@@ -37,9 +35,9 @@ async def create_evaluator(control: Control, principal: Principal, evaluator: Ev
     return get_evaluator(control, principal, evaluator.id)
 
 
-async def duplicate(control: Control, principal: Principal, entry: str, changes: dict[str, Any]) -> Evaluator:
+async def duplicate(runtime: Runtime, principal: Principal, entry: str, changes: dict[str, Any]) -> Evaluator:
     principal.project_for(Action.ADMINISTER)
-    return await create_evaluator(control, principal, _changed(from_catalogue(entry), changes, fixed=("kind",)))
+    return await create_evaluator(runtime, principal, _changed(from_catalogue(entry), changes, fixed=("kind",)))
 
 
 async def update_evaluator(
@@ -50,7 +48,7 @@ async def update_evaluator(
     await control.sync()
     current = get_evaluator(control, principal, evaluator_id)
     changed = _changed(current, changes, fixed=("id", "kind"))
-    plan, holders = await usable_plan(control, project, changed), collections_with(control, project, evaluator_id)
+    plan, holders = await usable_plan(runtime, project, changed), collections_with(control, project, evaluator_id)
     others = [each for each in control.all(Evaluator, project) if each.id != evaluator_id]
     for holder in holders:
         if problem := why_invalid(Plan.of(holder, [*others, changed], [])):
@@ -69,15 +67,15 @@ async def _risk_of_blocking(runtime: Runtime, principal: Principal, evaluator_id
         return f"Its false-fail rate is unknown, because this change also alters how it grades. {consequence}"
     calibration = await calibration_of(runtime, principal, evaluator_id)
     if not (rate := calibration.false_fail_rate):
-        return f"Its false-fail rate is unknown: {calibration.pairs} of its scores have a person's beside them. {consequence}"
+        return f"Its false-fail rate is unknown, as people have labelled too few of its runs. {consequence}"
     return (
         f"It fails {percent(rate.value)} of the runs that people pass ({percent(rate.low)} to {percent(rate.high)}, "
         f"from {calibration.pairs:,} pairs). {consequence}"
     )
 
 
-async def delete_evaluator(control: Control, principal: Principal, evaluator_id: str) -> None:
-    project = principal.project_for(Action.ADMINISTER)
+async def delete_evaluator(runtime: Runtime, principal: Principal, evaluator_id: str) -> None:
+    project, control = principal.project_for(Action.ADMINISTER), runtime.control
     await control.sync()
     evaluator = get_evaluator(control, principal, evaluator_id)
     if holders := collections_with(control, project, evaluator_id):
@@ -85,20 +83,19 @@ async def delete_evaluator(control: Control, principal: Principal, evaluator_id:
     await control.write(project, principal.name, [delete(evaluator)])
 
 
-async def usable_plan(control: Control, project: str, evaluator: Evaluator) -> Plan:
+async def usable_plan(runtime: Runtime, project: str, evaluator: Evaluator) -> Plan:
     """A judge may name the model `default` before there is one. It is skipped until then."""
-    plan = plan_of(control, project, evaluator)
+    plan = plan_of(runtime.control, project, evaluator)
     if problem := why_invalid(plan):
         raise BadRequest(problem)
     if isinstance(evaluator, Judge) and evaluator.model != DEFAULT_MODEL and not plan.models:
-        known = ", ".join(each.id for each in control.all(Model, project)) or "none"
+        known = ", ".join(each.id for each in runtime.control.all(Model, project)) or "none"
         raise BadRequest(f"The project has no model `{evaluator.model}`. It has {known}.")
     if isinstance(evaluator, Code):
-        with closing(Sandbox()) as sandbox:
-            try:
-                await sandbox.check(evaluator.source)
-            except CodeFailed as error:
-                raise BadRequest(str(error)) from error
+        try:
+            await runtime.sandbox.check(evaluator.source, evaluator.limits)
+        except CodeFailed as error:
+            raise BadRequest(str(error)) from error
     return plan
 
 

@@ -1,11 +1,10 @@
 """What an evaluator would ask and cost. No model is called."""
 
 import asyncio
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel, ConfigDict, Field
-from spanjury_infra.sandbox import Sandbox
 
 from spanjury.access.principal import Action, Principal
 from spanjury.errors import NotFound
@@ -77,16 +76,17 @@ class Estimate(BaseModel):
     daily_budget_usd: float | None
 
 
-async def plan_for(control: Control, principal: Principal, draft: Draft) -> Plan:
+async def plan_for(runtime: Runtime, principal: Principal, draft: Draft) -> Plan:
+    control = runtime.control
     await control.sync()
     if isinstance(draft.evaluator, str):
         return plan_of(control, principal.project_for(Action.READ), get_evaluator(control, principal, draft.evaluator))
-    return await usable_plan(control, principal.project_for(Action.ADMINISTER), draft.evaluator)
+    return await usable_plan(runtime, principal.project_for(Action.ADMINISTER), draft.evaluator)
 
 
 async def preview(runtime: Runtime, principal: Principal, request: PreviewRequest) -> Preview:
     principal.project_for(Action.ADMINISTER)
-    plan = await plan_for(runtime.control, principal, request)
+    plan = await plan_for(runtime, principal, request)
     evaluator, briefing = plan.evaluator, Briefing(runtime.db, Memos(runtime.db))
     wanted = await _wanted(runtime, principal, evaluator, request.subject_id)
     about = {"subject_type": subject_type_of(evaluator), "subject_id": wanted.subject_id}
@@ -105,8 +105,7 @@ async def preview(runtime: Runtime, principal: Principal, request: PreviewReques
         prompts.append(Question(model=model, system=prompt.system, user=prompt.user))
         return Reply("")
 
-    with closing(Sandbox()) as sandbox:
-        outcome = await evaluate(plan, subject, Tools(record, sandbox.run))
+    outcome = await evaluate(plan, subject, Tools(record, runtime.sandbox.run))
     return Preview(**about, prompts=prompts, outcome=None if prompts else outcome)
 
 
@@ -124,7 +123,7 @@ async def _wanted(runtime: Runtime, principal: Principal, evaluator: Evaluator, 
 
 
 async def estimate(runtime: Runtime, principal: Principal, request: EstimateRequest) -> Estimate:
-    plan, project = await plan_for(runtime.control, principal, request), principal.project_for(Action.READ)
+    plan, project = await plan_for(runtime, principal, request), principal.project_for(Action.READ)
     evaluator, db, now = plan.evaluator, runtime.db, datetime.now(UTC)
     where = past.candidates(project, evaluator, Window(since=request.since, until=request.until, env=request.env))
     past_day = past.candidates(project, evaluator, Window(since=now - timedelta(days=1), env=request.env))
@@ -140,8 +139,8 @@ async def estimate(runtime: Runtime, principal: Principal, request: EstimateRequ
     briefing = Briefing(db, Memos(db))
     asked = await asyncio.gather(
         *(
-            _prompts(briefing, plan, Wanted(*row, None))
-            for row in some.select("project", "at", "subject_id").iter_rows()
+            _prompts(briefing, plan, Wanted(project, at, subject_id, None))
+            for at, subject_id in some.select("at", "subject_id").iter_rows()
         )
     )
     calls = [

@@ -5,7 +5,7 @@ from collections import Counter
 import polars as pl
 from pydantic import BaseModel, Field
 
-from spanjury.access.principal import Principal
+from spanjury.access.principal import Action, Principal
 from spanjury.errors import Conflict, NotFound
 from spanjury.evaluators.previews import Draft, EstimateRequest, plan_for
 from spanjury.jobs.service import get_job, start_job
@@ -51,15 +51,15 @@ class Trial(BaseModel):
 
 
 async def start_trial(runtime: Runtime, principal: Principal, request: TrialRequest) -> Job:
-    evaluator = _with_its_models(await plan_for(runtime.control, principal, request))
+    principal.project_for(Action.ADMINISTER)
+    evaluator = _with_its_models(await plan_for(runtime, principal, request))
     parameters = {"evaluator": evaluator.id, **_times(request), "limit": str(request.limit)}
     return await start_job(runtime, principal, JobKind.TRIAL, parameters, evaluator.model_dump_json())
 
 
 async def start_backfill(runtime: Runtime, principal: Principal, evaluator_id: str, window: Window) -> Job:
-    evaluator = _with_its_models(
-        await plan_for(runtime.control, principal, Draft.model_construct(evaluator=evaluator_id))
-    )
+    principal.project_for(Action.ADMINISTER)
+    evaluator = _with_its_models(await plan_for(runtime, principal, Draft.model_construct(evaluator=evaluator_id)))
     if not evaluator.enabled:
         raise Conflict("Turn it on first. A trial shows what it would say, and changes nothing.")
     return await start_job(runtime, principal, JobKind.BACKFILL, {"evaluator": evaluator.id, **_times(window)})

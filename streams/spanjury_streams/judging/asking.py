@@ -10,7 +10,7 @@ from secrets import token_hex
 from pydantic import TypeAdapter
 
 from spanjury_core.judging.asking import NoAnswer
-from spanjury_core.otlp.exports import Export, Signal
+from spanjury_core.otlp.exports import Export
 from spanjury_core.otlp.internal import Call, Errand, internal_traces
 from spanjury_core.reading.pricing import cost_of_call
 from spanjury_infra import metrics
@@ -40,7 +40,7 @@ class Desk:
         await self.budgets.save()
         for project, errands in list(self.errands.items()):
             body = await asyncio.to_thread(internal_traces, taken := errands[:])
-            await append_export(self.context.log, self.context.control, Export(Signal.TRACES, body), project)
+            await append_export(self.context.log, self.context.control, Export(body), project)
             del errands[: len(taken)]
             if not errands:
                 del self.errands[project]

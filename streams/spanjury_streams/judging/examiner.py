@@ -6,8 +6,6 @@ from datetime import timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from spanjury_infra.sandbox import Sandbox
-
 from spanjury_core.judging.asking import NoAnswer, Tools
 from spanjury_core.judging.evaluate import evaluate
 from spanjury_core.judging.plans import Plan, subject_type_of
@@ -50,8 +48,8 @@ class _Finding:
 
 
 class Examiner:
-    def __init__(self, context: Context, sandbox: Sandbox) -> None:
-        self._context, self._sandbox = context, sandbox
+    def __init__(self, context: Context) -> None:
+        self._context = context
         self.desk = Desk(context)
         self._briefing = Briefing(context.db, self.desk.memos)
         self._plan = lru_cache(1024)(self._plan_anew)
@@ -108,7 +106,7 @@ class Examiner:
             return _Finding(checked.outcome or DOES_NOT_APPLY, checked.faults)
         payer = next((each for each in (rule, evaluator) if isinstance(each, Spender)), Spender(id=rule.id, kind=""))
         asker = Asker(self.desk, task.project, task.subject_id, plan.models, payer)
-        aids = Aids(Tools(asker.ask, self._sandbox.run), lambda: asker.outage or asker.over_budget)
+        aids = Aids(Tools(asker.ask, self._context.sandbox.run), lambda: asker.outage or asker.over_budget)
         try:
             subject = await self._briefing.subject(plan, wanted, aids, self._context.now())
             outcome = await evaluate(plan, subject, aids.tools)

@@ -13,7 +13,6 @@ from typing import Any
 
 import polars as pl
 from pydantic import TypeAdapter
-from spanjury_infra.sandbox import Sandbox
 
 from spanjury_core.reading.pricing import load_list_prices
 from spanjury_infra import metrics
@@ -51,15 +50,12 @@ class Judge(FrameStage):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self.running: set[asyncio.Task[None]] = set()
-        self._sandbox = Sandbox()
         self.revoke()
 
     def revoke(self) -> None:
         for running in self.running:
             running.cancel()
-        self._sandbox.close()
-        self._sandbox = Sandbox()
-        self._examiner = Examiner(self.context, self._sandbox)
+        self._examiner = Examiner(self.context)
         self._queues: dict[tuple[str, str, str], Queue] = {}
         self._finished: list[tuple[Queue, Result]] = []
         self._saved_at = 0.0

@@ -83,7 +83,7 @@ on("submit", "form[data-api]", async (form, event) => {
     });
     if (answer === undefined) return;
     finish(form, answer && JSON.parse(answer));
-    return "leaving";
+    return form.dataset.then === "#" ? undefined : "leaving";
   });
 });
 
