@@ -12,6 +12,8 @@ from spanjury_infra.clickhouse.clusters import Selection
 from spanjury_infra.clickhouse.where import scoped
 from spanjury_infra.control import Control, put
 from spanjury_infra.log.sqlite import SqliteLog
+from spanjury_infra.models.client import ModelClient
+from spanjury_infra.sandbox import Sandbox
 from spanjury_schemas.evaluators import DEFAULT_EVALUATORS
 from spanjury_schemas.frames import DECISIONS
 from spanjury_schemas.topics import Topic
@@ -27,10 +29,14 @@ class Bench:
         self.log, self.db, self.control, self.project = log, db, control, project
         self.now = time.time_ns()
         self.stages = {}
+        self.models, self.sandbox = ModelClient.on_loopback(back_offs_s=()), Sandbox()
 
     async def start(self, kind, log=None, db=None):
         """A stage as a new process would have it."""
-        stage = kind(Context(log or self.log, db or self.db, self.control, 300, "http://here", lambda: self.now))
+        if kind.name in self.stages:
+            self.stages[kind.name].revoke()
+        stores, tools = (log or self.log, db or self.db, self.control), {"models": self.models, "sandbox": self.sandbox}
+        stage = kind(Context(*stores, 300, "http://here", lambda: self.now, **tools))
         await stage.recover(frozenset({0}))
         self.stages[kind.name] = stage
 
@@ -55,6 +61,25 @@ class Bench:
             await self.step(name)
             while (await self.log.backlog(name, stage.topic)).records:
                 await self.step(name)
+
+    async def settle(self, seconds=0):
+        """As `wait`, until the judge stage too has done all that is due."""
+        await self.wait(seconds)
+        while True:
+            ends = [await self.log.extent(topic) for topic in Topic]
+            running = set(self.stages["judge"].running)
+            if running:
+                await asyncio.wait(running)
+            await self.wait(0)
+            if not running and not self.stages["judge"].running and ends == [await self.log.extent(each) for each in Topic]:
+                return
+
+    async def configure(self, *entities):
+        """Creates them, or replaces those with their ids."""
+        await self.control.sync()
+        stored = [self.control.get(type(each), self.project, each.id) for each in entities]
+        versioned = (new.model_copy(update={"version": old.version if old else 0}) for new, old in zip(entities, stored, strict=True))
+        await self.control.write(self.project, "test", list(map(put, versioned)))
 
     async def rows(self, table):
         return await self.db.rows(table.name, table.schema, scoped(self.project))
@@ -86,13 +111,17 @@ async def open_bench(db, home, project="shop"):
     log = SqliteLog(home / f"{project}.log")
     control = Control(log)
     following = asyncio.create_task(control.follow())
+    bench = Bench(log, db, control, project)
     try:
-        await control.write(project, "test", [put(evaluator) for evaluator in DEFAULT_EVALUATORS])
-        bench = Bench(log, db, control, project)
+        await bench.configure(*DEFAULT_EVALUATORS)
         for kind in EMBEDDED_STAGES:
             await bench.start(kind)
         yield bench
     finally:
+        for stage in bench.stages.values():
+            stage.revoke()
+        await bench.models.close()
+        await bench.sandbox.close()
         following.cancel()
         await asyncio.wait([following])
         await log.close()

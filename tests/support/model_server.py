@@ -75,6 +75,16 @@ def in_turn(*outcomes):
     return lambda _: left.pop(0) if len(left) > 1 else left[0]
 
 
+def failing(word):
+    """A judge's script that fails what has the word in it."""
+
+    def script(asked):
+        found = word in asked.user
+        return json.dumps({"reason": f"The answer is {word}." if found else "It is fine.", "score": 0.1 if found else 0.9})
+
+    return script
+
+
 class ModelServer:
     def __init__(self, script=lambda _: "OK", port=0):
         self.script, self.asked = script, []

@@ -103,3 +103,13 @@ def finished(*, failing=False, began=None, model="gpt-4o-mini", tool="get_order"
     run.tool(tool, error="timed out" if failing else None)
     run.root(**root)
     return run
+
+
+def answered(answer, question="Where is my order?", *, began=None, tool=None, rng=random, **root):
+    """A whole run with its content."""
+    run = Run(rng, began)
+    if tool:
+        run.tool(tool, {"gen_ai.tool.call.arguments": '{"id": 7}', "gen_ai.tool.call.result": f"{tool} is done"})
+    run.chat(prompt=[said("user", question)], reply=said("assistant", answer))
+    run.root(**root)
+    return run
