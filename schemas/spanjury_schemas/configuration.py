@@ -9,12 +9,13 @@ from spanjury_schemas.evaluators import Evaluator, StructuralKind
 from spanjury_schemas.judges import JudgingKind
 from spanjury_schemas.providers import Model, Provider
 from spanjury_schemas.reviews import REVIEW_ENTITIES
+from spanjury_schemas.scenarios import SCENARIO_ENTITIES
 
 AnyEvaluator = Annotated[StructuralKind | JudgingKind, Field(discriminator="kind")]
 EVALUATOR: TypeAdapter[Evaluator] = TypeAdapter(AnyEvaluator)
 
 ENTITY_TYPES: dict[str, Any] = {
     **{each.collection: each for each in (Installation, Project, ApiKey, Price, Privacy, Provider, Model)},
-    **{each.collection: each for each in REVIEW_ENTITIES},
+    **{each.collection: each for each in (*REVIEW_ENTITIES, *SCENARIO_ENTITIES)},
     Evaluator.collection: AnyEvaluator,
 }

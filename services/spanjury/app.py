@@ -10,10 +10,12 @@ from fastapi.responses import JSONResponse
 
 from spanjury.access.api import router as access
 from spanjury.agents.api import router as agents
+from spanjury.cases.api import router as cases
 from spanjury.clusters.api import router as clusters
 from spanjury.conversations.api import router as conversations
 from spanjury.errors import Conflict, Refusal, explain, problems_in
 from spanjury.evaluators.api import router as evaluators
+from spanjury.gates.api import router as gates
 from spanjury.gateway.http import router as gateway
 from spanjury.jobs.api import router as jobs
 from spanjury.pages import router as pages
@@ -23,6 +25,7 @@ from spanjury.project_settings.api import router as project_settings
 from spanjury.providers.api import router as providers
 from spanjury.reviews.api import router as reviews
 from spanjury.runtime import Roles, Runtime
+from spanjury.scenarios.api import router as scenarios
 from spanjury.stats.api import router as stats
 from spanjury.traces.api import router as traces
 from spanjury.transfer.api import router as transfer
@@ -65,6 +68,9 @@ def create_app(runtime: Runtime, roles: Roles) -> FastAPI:
             evaluators,
             providers,
             reviews,
+            cases,
+            scenarios,
+            gates,
             verdicts,
             transfer,
             project_settings,

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
-from spanjury_infra.sandbox import Sandbox
 
 from spanjury.settings import Settings
 from spanjury_core.reading.pricing import load_list_prices
@@ -25,6 +24,7 @@ from spanjury_infra.log.kafka import KafkaCluster, KafkaLog
 from spanjury_infra.log.sqlite import SqliteLog
 from spanjury_infra.models.client import ModelClient
 from spanjury_infra.outbound.policy import OutboundPolicy
+from spanjury_infra.sandbox import Sandbox
 from spanjury_infra.secrets import Vault, secret_in_file
 from spanjury_infra.similarity.matcher import Matcher
 from spanjury_infra.similarity.messages import Setup

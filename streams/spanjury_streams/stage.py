@@ -9,12 +9,12 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import polars as pl
 from polars.exceptions import PanicException
-from spanjury_infra.sandbox import Sandbox
 
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.control import Control
 from spanjury_infra.log.base import Log, Record
 from spanjury_infra.models.client import ModelClient
+from spanjury_infra.sandbox import Sandbox
 from spanjury_infra.similarity.matcher import Matcher
 from spanjury_schemas.topics import Topic
 from spanjury_streams.records import halve_frame, read_frames

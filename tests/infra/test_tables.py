@@ -17,7 +17,9 @@ ALL = [table for table in vars(tables).values() if isinstance(table, tables.Tabl
 
 
 async def test_each_table_has_the_columns_of_its_frame(db):
-    columns = await db.select(sql("SELECT table, name FROM system.columns WHERE database = {}", db.name))
+    columns = await db.select(
+        sql("SELECT table, name FROM system.columns WHERE database = {} AND default_kind = ''", db.name)
+    )
 
     for table in ALL:
         assert set(columns.filter(table=table.name)["name"]) == set(table.schema)

@@ -273,7 +273,9 @@ async def test_a_turn_sees_the_turns_and_the_result_before_it_and_none_after(ben
 
 
 async def test_a_judge_of_steps_blames_its_span_and_does_not_apply_without_one(bench, model):
-    model.script = lambda asked: failing("wrong")(asked) if "refund" not in asked.user else '{"reason": "No.", "score": 0}'
+    model.script = lambda asked: (
+        failing("wrong")(asked) if "refund" not in asked.user else '{"reason": "No.", "score": 0}'
+    )
     await bench.configure(judge(level="TOOL"))
 
     plain, refunded = await grade(bench, answered("Hello."), answered("Done.", tool="refund"))
@@ -291,7 +293,11 @@ async def test_a_collection_weighs_checks_code_and_judges(bench, model):
     (run,) = await grade(bench, answered("Done.", tool="refund"))
 
     score = (await scores(bench, "all"))[run.id]
-    assert [(each["name"], each["value"]) for each in score["parts"]] == [("right", 0.9), ("short", 0), ("tool_success", 1)]
+    assert [(each["name"], each["value"]) for each in score["parts"]] == [
+        ("right", 0.9),
+        ("short", 0),
+        ("tool_success", 1),
+    ]
     assert (score["value"], await verdicts(bench)) == (pytest.approx(0.7), {run.id: "pass"})
 
 
@@ -370,7 +376,10 @@ async def test_a_backfill_stops_at_the_budget_and_goes_on_where_it_was(bench, mo
     assert ((await run_job(bench, "resume")).state, len(model.asked)) == ("done", 11)
     assert await bench.cluster_counts() == [11]
     events = (await bench.decisions()).filter(pl.col("subject_id") == runs[0].id)
-    assert events.select("verdict", "cause").unique(maintain_order=True).rows() == [("pass", "live"), ("fail", "backfill")]
+    assert events.select("verdict", "cause").unique(maintain_order=True).rows() == [
+        ("pass", "live"),
+        ("fail", "backfill"),
+    ]
 
 
 async def test_a_backfill_of_a_check_can_fail_a_run_and_clear_it_again(bench):

@@ -71,14 +71,21 @@ class Bench:
             if running:
                 await asyncio.wait(running)
             await self.wait(0)
-            if not running and not self.stages["judge"].running and ends == [await self.log.extent(each) for each in Topic]:
+            if (
+                not running
+                and not self.stages["judge"].running
+                and ends == [await self.log.extent(each) for each in Topic]
+            ):
                 return
 
     async def configure(self, *entities):
         """Creates them, or replaces those with their ids."""
         await self.control.sync()
         stored = [self.control.get(type(each), self.project, each.id) for each in entities]
-        versioned = (new.model_copy(update={"version": old.version if old else 0}) for new, old in zip(entities, stored, strict=True))
+        versioned = (
+            new.model_copy(update={"version": old.version if old else 0})
+            for new, old in zip(entities, stored, strict=True)
+        )
         await self.control.write(self.project, "test", list(map(put, versioned)))
 
     async def rows(self, table):

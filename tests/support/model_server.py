@@ -80,7 +80,9 @@ def failing(word):
 
     def script(asked):
         found = word in asked.user
-        return json.dumps({"reason": f"The answer is {word}." if found else "It is fine.", "score": 0.1 if found else 0.9})
+        return json.dumps(
+            {"reason": f"The answer is {word}." if found else "It is fine.", "score": 0.1 if found else 0.9}
+        )
 
     return script
 

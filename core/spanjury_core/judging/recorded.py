@@ -18,7 +18,7 @@ from spanjury_core.reading.details import facts_of, whole_attributes, with_logs_
 from spanjury_core.reading.dialogue import TEXT_LIMIT, text_of
 from spanjury_core.reading.facts import Facts
 from spanjury_core.reading.sources import Source, sources
-from spanjury_core.summary.traces import _placed
+from spanjury_core.summary.traces import in_place
 from spanjury_schemas.frames import SKELETON
 from spanjury_schemas.words import SpanKind
 
@@ -96,7 +96,7 @@ def recorded(stored: pl.DataFrame) -> dict[str, list[Recorded]]:
     """Each trace's spans in the order of their start."""
     if stored["attached"].all():
         return {}
-    placed = _placed(stored.select(SKELETON.names()))
+    placed = in_place(stored.select(SKELETON.names()))
     columns = placed.with_columns(pl.col("started_at", "ended_at").dt.epoch("ns"))
     records = [Recorded(*row) for row in columns.select(_PLACED).iter_rows()]
     key = ["trace_id", "span_id"]

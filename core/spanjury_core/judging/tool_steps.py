@@ -11,7 +11,7 @@ from spanjury_core.judging.recorded import Recorded, text_in
 from spanjury_core.judging.turns import Step
 from spanjury_core.reading import messages
 from spanjury_core.reading.arguments import PLACEHOLDERS, arguments_hash
-from spanjury_core.reading.results import _unwrapped
+from spanjury_core.reading.results import unwrapped
 from spanjury_schemas.words import SpanKind
 
 _QUALIFIER = re.compile(r"^(?:[A-Z]\w*-|.*(?:\.|__))")
@@ -172,7 +172,7 @@ def _result(text: str | None) -> str | None:
     quoted = messages.parse(text) if text.startswith('"') else None
     value = whole = structured(text)
     for _ in range(_DEEPEST):
-        inner, is_error = _unwrapped(value)
+        inner, is_error = unwrapped(value)
         if inner is None or is_error:
             break
         value = inner

@@ -71,7 +71,7 @@ def _reported(result: Any, depth: int) -> str | None:
         return None
     if isinstance(result, str):
         return _in_text(result.strip(), depth)
-    inner, is_marked = _unwrapped(result)
+    inner, is_marked = unwrapped(result)
     if is_marked:
         return _reported(inner, depth + 1) or _told(inner) or "The result is marked as an error."
     if inner is not None:
@@ -96,7 +96,7 @@ def _printed_dict(text: str) -> Any:
     return None
 
 
-def _unwrapped(result: Any) -> tuple[Any, bool]:
+def unwrapped(result: Any) -> tuple[Any, bool]:
     """What a protocol or a framework has wrapped, and whether the wrapper marks it as an error."""
     match result:
         # MCP and LlamaIndex

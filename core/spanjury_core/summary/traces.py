@@ -29,7 +29,7 @@ def summarize(skeletons: pl.DataFrame) -> pl.DataFrame:
 
     `looks_whole` says that no span seems to be missing.
     """
-    spans = _placed(skeletons)
+    spans = in_place(skeletons)
     traces = _totals(spans)
     for part in (_identity, _texts, _version, _handoffs, _metadata, faults, requests, tool_use):
         traces = traces.join(part(spans), "trace", "left")
@@ -43,7 +43,7 @@ def summarize(skeletons: pl.DataFrame) -> pl.DataFrame:
     ).drop("trace")
 
 
-def _placed(skeletons: pl.DataFrame) -> pl.DataFrame:
+def in_place(skeletons: pl.DataFrame) -> pl.DataFrame:
     """Each span once, in order of time within its numbered trace, with its place in the tree."""
     numbers = skeletons.select(TRACE_KEY).unique().with_row_index("trace")
     spans = skeletons.join(numbers, TRACE_KEY).with_columns(pl.col("name").str.head(NAME_LIMIT))

@@ -1,0 +1,1 @@
+"""Traces an agent, and replays its failures as tests."""

@@ -1,0 +1,4 @@
+"""Attributes that mark the trace of a replay or a scenario. The server reads them as metadata."""
+
+CASE = "metadata.spanjury_case"
+SCENARIO = "metadata.spanjury_scenario"
