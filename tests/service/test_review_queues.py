@@ -106,11 +106,15 @@ def test_samples_and_random_assignment_are_stable_and_rules_share_no_item(projec
 @ONE_LOG
 def test_a_queue_of_conversations(project):
     project.send_runs(*runs(2, conversation="a/b?", failing=True), *runs(1, conversation="c"))
-    project.until("stats", conversations=2)
+    project.until("conversations/a%2Fb%3F", turn_count=2)
+    project.until("conversations/c", turn_count=1)
     rules = [{"since": EVER, "verdict": "fail"}]
     queue = create(project, subject_type="conversation", assignment="single", reviewers=["reviewer-1"], rules=rules)
 
     project.post(f"{queue}/items", json={"ids": ["c"]}).raise_for_status()
+    desk = project.get(f"{project.url}/review/queues/q/desk", params={"reviewer": "reviewer-1"}).text
+    assert "Turn 2" in desk and "timed out" in desk and "2 left" in desk
+    assert "Who is reviewing?" in project.get(f"{project.url}/review/queues/q/desk").text
     project.patch(f"{queue}/items/a%2Fb%3F", json={"label": {"passed": False}}).raise_for_status()
 
     assert ids_in(project, queue, assignee="reviewer-1") == ["a/b?", "c"]
@@ -158,6 +162,7 @@ def test_gathering_pairs_again_widens_a_queue_that_has_been_worked_through(proje
     assert project.json(queue)["progress"] == {"total": 5, "open": 3, "done": 2, "skipped": 0}
 
 
+@ONE_LOG
 def test_calibration_pools_versions_that_grade_alike_and_its_queue_gathers_pairs(project):
     project.post("evaluators", json={"id": "uses", "kind": "required_tools", "tools": ["get_order"]})
     address = "evaluators/uses/calibration"

@@ -47,13 +47,10 @@ class QueueTables:
         table, where = self._matching(selection)
         if selection.graded_by:
             scores = graded(self.project, self.queue.subject_type, selection.graded_by, versions)
-            scores &= between(selection.since, selection.until)
+            scores &= between(selection.since, selection.until) & self._sampled("subject_id", selection.sample_rate)
             scores &= equal(passed=selection.graded_as == "pass" if selection.graded_as else None)
             where &= sql(f"{table.subject} IN (SELECT subject_id FROM scores FINAL WHERE {{}})", scores)
-        if selection.sample_rate < 1:
-            # Salted, so that it is independent of other queues' samples and of the evaluators'.
-            share = int(selection.sample_rate * 2**64)
-            where &= sql(f"sipHash64({{}}, {table.subject}) < {{}}", self.queue.token, share)
+        where &= self._sampled(table.subject, selection.sample_rate)
         where &= sql(f"{table.subject} NOT IN (SELECT subject_id FROM queue_items WHERE {{}})", self._own)
         order = ", ".join(f"{column} {'DESC' if newest else 'ASC'}" for column in ("project", "at", table.subject))
         query = f"SELECT {table.subject}, at FROM {table.name} FINAL WHERE {{}} ORDER BY {order} LIMIT {{}}"
@@ -75,6 +72,12 @@ class QueueTables:
         if self.queue.subject_type == SubjectType.TRACE:
             return tables.TRACES, traces_matching(self.project, wanted) & sql("state != {}", State.RUNNING)
         return tables.CONVERSATIONS, conversations_matching(self.project, wanted) & has_turns()
+
+    def _sampled(self, column: str, rate: float) -> Sql:
+        """Salted, so that it is independent of other queues' samples and of the evaluators'."""
+        return (
+            sql(f"sipHash64({{}}, {column}) < {{}}", self.queue.token, int(rate * 2**64)) if rate < 1 else Sql("true")
+        )
 
     @property
     def _own(self) -> Sql:

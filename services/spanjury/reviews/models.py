@@ -1,5 +1,5 @@
 from datetime import datetime
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -36,6 +36,19 @@ class ItemQuery(Paging):
 
     state: ItemState | None = None
     assignee: str | None = None
+
+
+class Place(BaseModel):
+    """An item, or the one that a reviewer takes after it or took before it. With neither, their first open one."""
+
+    item: str | None = None
+    step: Literal["next", "back"] | None = None
+
+
+class Seat(BaseModel):
+    item: Item | None
+    left: int = Field(description="The open items that wait for the reviewer.")
+    total: int
 
 
 class NewItems(BaseModel):

@@ -1,23 +1,20 @@
 import asyncio
 from dataclasses import replace
-from typing import Literal
 
 from fastapi import Response
 from pydantic import BaseModel
 
 from spanjury.calibration.pages import router as calibration
-from spanjury.errors import NotFound
 from spanjury.evaluators.service import list_evaluators
 from spanjury.feedback.pages import router as feedback
 from spanjury.paging import Paging
 from spanjury.reviews import queues, service
-from spanjury.reviews.models import ItemQuery, NewItems
+from spanjury.reviews.models import ItemQuery, NewItems, Place
 from spanjury.reviews.panel import panel_of, reviewer_of
 from spanjury.reviews.reading import MAX_CALLS_IN_A_TURN, questions_of, reading_of
 from spanjury.web.forms import Field, fields_of
 from spanjury.web.routes import page_router
 from spanjury.web.view import Viewing
-from spanjury_core.queues import open_for, reviewed_before
 from spanjury_schemas.feedback import Source
 from spanjury_schemas.reviews import ReviewQueue, Rule, Selection
 from spanjury_schemas.words import SubjectType
@@ -26,13 +23,6 @@ router = page_router()
 
 _SET_ELSEWHERE = ("version", "token", "rules")
 _SELECTING = "verdict failed agent env sample_rate limit since release model tool user q metadata".split()
-
-
-class _Place(BaseModel):
-    """An item, or the one that follows or precedes it. With neither, the reviewer's first open one."""
-
-    item: str | None = None
-    step: Literal["next", "back"] | None = None
 
 
 class _Subject(BaseModel):
@@ -101,20 +91,13 @@ def _selecting(model: type[Selection]) -> list[Field]:
 @router.get("/review/queues/{queue_id}/desk")
 async def desk_page(view: Viewing, queue_id: str) -> Response:
     queue = queues.get_queue(view.runtime.control, view.principal, queue_id)
-    place, reviewer = view.query(_Place), reviewer_of(view)
-    items = await service.load_items(view.runtime, view.principal, queue)
-    # The next item is fetched while this one is still open, so this one is counted as dealt with.
-    waiting = open_for(items, reviewer, place.item if place.step == "next" else None)
-    chosen = {"next": None, "back": reviewed_before(items, reviewer, place.item) or place.item, None: place.item}
-    subject_id = chosen[place.step] or next(iter(waiting), None)
-    asked = queues.asked_scores(view.runtime.control, view.principal, queue)
-    context = {"queue": queue, "asked": asked, "reviewer": reviewer, "left": len(waiting), "total": len(items)}
-    if subject_id is None:
+    reviewer, asked = reviewer_of(view), queues.asked_scores(view.runtime.control, view.principal, queue)
+    seat = await service.seat_at(view.runtime, view.principal, queue_id, reviewer, view.query(Place))
+    context = {"queue": queue, "asked": asked, "reviewer": reviewer} | dict(seat)
+    if not seat.item:
         evaluator_ids = {each.id for each in list_evaluators(view.runtime.control, view.principal)}
-        return await view.show("desk.html", **context, item=None, evaluator_ids=evaluator_ids)
-    found = items.filter(subject_id=subject_id)
-    if found.is_empty():
-        raise NotFound(f"The queue has no {queue.subject_type} `{subject_id}`.")
+        return await view.show("desk.html", **context, evaluator_ids=evaluator_ids)
+    subject_id = seat.item.subject_id
     reading, panel = await asyncio.gather(
         reading_of(view.db, view.principal, queue.subject_type, subject_id),
         panel_of(view, queue.subject_type, subject_id),
@@ -123,7 +106,6 @@ async def desk_page(view: Viewing, queue_id: str) -> Response:
     return await view.show(
         "desk.html",
         **context,
-        item=found.row(0, named=True),
         reading=reading,
         most_calls=MAX_CALLS_IN_A_TURN,
         panel=panel,

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 import polars as pl
@@ -13,9 +12,10 @@ from spanjury.feedback.models import NewLabel, NewScore
 from spanjury.feedback.service import record_review, review_id
 from spanjury.paging import Page, Paging, offset_of, page_at, page_of
 from spanjury.reviews import queues
-from spanjury.reviews.models import Item, ItemQuery, Progress, Queue, Review
+from spanjury.reviews.items import current_items, recent_items
+from spanjury.reviews.models import Item, ItemQuery, Place, Progress, Queue, Review, Seat
 from spanjury.runtime import Runtime
-from spanjury_core.queues import items_of
+from spanjury_core.queues import open_for, reviewed_before
 from spanjury_infra.clickhouse.queues import WRITER, QueueTables
 from spanjury_schemas.feedback import Source
 from spanjury_schemas.frames import TIME
@@ -39,7 +39,9 @@ async def get_queue(runtime: Runtime, principal: Principal, queue_id: str) -> Qu
 
 
 async def load_items(runtime: Runtime, principal: Principal, queue: ReviewQueue) -> pl.DataFrame:
-    return (await _items(runtime, _tables(runtime, principal, Action.READ, queue.id))).filter(~pl.col("removed"))
+    return (await current_items(runtime.control, _tables(runtime, principal, Action.READ, queue.id))).filter(
+        ~pl.col("removed")
+    )
 
 
 def with_progress(queue: ReviewQueue, items: pl.DataFrame) -> Queue:
@@ -61,11 +63,29 @@ def page_of_items(items: pl.DataFrame, query: ItemQuery) -> Page[Item]:
     return page_at([Item(**row) for row in matching.slice(offset_of(query), query.limit + 1).to_dicts()], query)
 
 
+async def seat_at(runtime: Runtime, principal: Principal, queue_id: str, reviewer: str, place: Place) -> Seat:
+    tables = _tables(runtime, principal, Action.READ, queue_id)
+
+    def choose(everything: pl.DataFrame) -> tuple[pl.DataFrame, list[str], str | None]:
+        items = everything.filter(~pl.col("removed"))
+        # The next item is fetched while this one is still open, so this one is counted as dealt with.
+        waiting = open_for(items, reviewer, place.item if place.step == "next" else None)
+        chosen = {None: place.item, "next": None, "back": reviewed_before(items, reviewer, place.item) or place.item}
+        return items, waiting, chosen[place.step] or next(iter(waiting), None)
+
+    def has_one(everything: pl.DataFrame) -> bool:
+        return everything["subject_id"].eq_missing(choose(everything)[2]).any()
+
+    items, waiting, subject_id = choose(await recent_items(runtime.control, tables, has_one))
+    item = Item(**_only(tables.queue, items, subject_id).row(0, named=True)) if subject_id else None
+    return Seat(item=item, left=len(waiting), total=len(items))
+
+
 async def add_items(runtime: Runtime, principal: Principal, queue_id: str, subject_ids: Sequence[str]) -> int:
     """How many were new to the queue. If one does not exist, none is added."""
     tables = _tables(runtime, principal, Action.REVIEW, queue_id)
     ids = list(dict.fromkeys(_normal(tables.queue, each) for each in subject_ids))
-    items, existing = await asyncio.gather(_items(runtime, tables), tables.existing(ids))
+    items, existing = await asyncio.gather(current_items(runtime.control, tables), tables.existing(ids))
     if unknown := [each for each in ids if each not in existing]:
         more = f", nor {len(unknown) - 1:,} more of these" if unknown[1:] else ""
         raise NotFound(f"There is no {tables.queue.subject_type} `{unknown[0]}`{more}.")
@@ -76,7 +96,7 @@ async def fill(runtime: Runtime, principal: Principal, queue_id: str, selection:
     """Add the newest matches that are not in the queue, and have never been removed from it."""
     tables = _tables(runtime, principal, Action.REVIEW, queue_id)
     queues.check_selection(runtime.control, tables.project, tables.queue, selection)
-    items = await _items(runtime, tables)
+    items = await current_items(runtime.control, tables)
     versions = queues.versions_for(runtime.control, tables.project, selection)
     found = await tables.picked(selection, versions, selection.limit + items["version"].null_count(), newest=True)
     fresh = found.join(items, "subject_id", "anti", maintain_order="left").head(selection.limit)
@@ -111,22 +131,16 @@ def _tables(runtime: Runtime, principal: Principal, action: Action, queue_id: st
     return QueueTables(runtime.db, project, queues.get_queue(runtime.control, principal, queue_id))
 
 
-async def _items(runtime: Runtime, tables: QueueTables) -> pl.DataFrame:
-    rules = tables.queue.rules
-    # A rule's earliest matches may all have gone to the rules before it.
-    limits = accumulate(rule.limit for rule in rules)
-    versions = [queues.versions_for(runtime.control, tables.project, rule) for rule in rules]
-    matches = await asyncio.gather(*map(tables.picked, rules, versions, limits))
-    # Read last, so that an item that is stored meanwhile is in one of the two.
-    stored = await tables.stored()
-    return await asyncio.to_thread(items_of, tables.queue, stored, matches)
-
-
 async def _item(runtime: Runtime, tables: QueueTables, subject_id: str) -> dict[str, Any]:
-    found = (await _items(runtime, tables)).filter(subject_id=_normal(tables.queue, subject_id), removed=False)
-    if found.is_empty():
-        raise NotFound(f"The queue has no {tables.queue.subject_type} `{subject_id}`.")
-    return _rows(found)[0]
+    wanted = _normal(tables.queue, subject_id)
+    items = await recent_items(runtime.control, tables, lambda items: wanted in items["subject_id"])
+    return _rows(_only(tables.queue, items.filter(~pl.col("removed")), wanted))[0]
+
+
+def _only(queue: ReviewQueue, items: pl.DataFrame, subject_id: str) -> pl.DataFrame:
+    if (found := items.filter(subject_id=subject_id)).is_empty():
+        raise NotFound(f"The {queue.subject_type} `{subject_id}` is not in the queue, or is no longer.")
+    return found
 
 
 async def _add(tables: QueueTables, items: pl.DataFrame, subject_ids: list[str]) -> int:

@@ -1,7 +1,7 @@
 // Working through a queue by keyboard. The next item is fetched while this one is read.
 import { answerOf, answersIn, complain, deleteScore, noteIn, rememberReviewer } from "./feedback.js";
 import { isGoing } from "./keys.js";
-import { addressWith, callApi, fetchPart, on } from "./page.js";
+import { addressWith, callApi, fetchPart, on, toast } from "./page.js";
 
 const SCROLL_PX = 160;
 
@@ -77,7 +77,8 @@ class ReviewDesk extends HTMLElement {
   }
 
   async skip() {
-    if (this.dataset.state === "open") await this.send({ state: "skipped" });
+    // An item that has left the queue meanwhile must not hold the reviewer up.
+    if (this.dataset.state === "open") await this.send({ state: "skipped" }).catch((error) => toast(error.message));
     return (await this.next) ?? this.fetch("next");
   }
 
