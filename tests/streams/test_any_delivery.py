@@ -16,7 +16,7 @@ from tests.support.spans import MS, REMOTE_PARENT, Run, said
 
 WRITES = {"insert", "command", "append", "commit"}
 # These tell how the rows came about, and not what they are.
-OF_THE_DELIVERY = ["project", "at", "seen", "cause", "decided_at", "sequence", "revision", "^previous_.*$"]
+OF_THE_DELIVERY = ["project", "at", "seen", "cause", "decided_at", "sequence", "revision", "^(previous|opening)_.*$"]
 
 
 class Crash(BaseException):
