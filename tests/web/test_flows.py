@@ -14,9 +14,10 @@ from spanjury_schemas.topics import Topic
 from spanjury_schemas.words import Cause
 from spanjury_streams.dead_letters import set_aside
 from spanjury_streams.records import Origin, pack
+from tests.support.model_server import ModelServer, failing
 from tests.support.processes import Process, environment
-from tests.support.spans import Run, finished, request
-from tests.support.waiting import free_port
+from tests.support.spans import Run, answered, finished, request
+from tests.support.waiting import eventually, free_port
 from tests.web.traffic import ATTACK, ugly_run, wide_run
 
 
@@ -226,6 +227,35 @@ def test_evaluators_are_edited_in_forms_made_from_their_models(own, page, visit)
     click(page, "Create")
     expect(page.get_by_role("alert")).to_contain_text("exists already")
     assert "409" in page.errors.pop()
+
+
+def test_a_judge_goes_from_the_catalogue_through_a_trial_to_blocking(own, page, visit):
+    own.send_runs(run := answered("It is wrong."), answered("On its way."))
+    own.until("stats", traces=2)
+    with ModelServer(failing("is wrong")) as model:
+        own.post("providers", json={"base_url": model.url, "model": "scripted"}).raise_for_status()
+        visit(own, "/evaluators/new/catalogue")
+        click(page, "helpfulness", "link")
+        expect(loaded(page).get_by_label("Categories", exact=True)).to_be_hidden()
+        page.get_by_label("Sample rate").fill("1")
+        page.get_by_label("Trace or conversation id").fill(run.id)
+        click(page, "Preview")
+        expect(page.locator("#preview")).to_contain_text("It is wrong.")
+        click(page, "Try on 50")
+        expect(page.locator("#results tbody tr").first).to_contain_text(re.compile(r"Pass\s+→\s+Fail"))
+        click(page, "Turn it on")
+        click(page, "Start the backfill")
+        click(page, "helpfulness", "link")
+        loaded(page).get_by_label("Advisory").select_option("no")
+        click(page, "Save")
+        expect(page.locator("#evaluator-helpfulness")).to_contain_text("Blocks")
+        assert "428" in page.errors.pop()
+
+    eventually(lambda: own.json(f"traces/{run.id}")["failures"] != [])
+    own.until("stats?purpose=internal", traces=2)
+    page.goto(f"{own.url}/traces/{run.id}")
+    loaded(page).get_by_role("link", name="What the model saw").first.click()
+    expect(page.locator(".span")).to_contain_text("The answer is is wrong.")
 
 
 def test_projects_are_made_and_switched(app, own, page, visit):

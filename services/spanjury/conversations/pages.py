@@ -5,9 +5,11 @@ from fastapi import Response
 from spanjury.conversations import service
 from spanjury.conversations.service import ConversationQuery
 from spanjury.paging import Paging
+from spanjury.reviews.panel import panel_of
 from spanjury.stats.service import agent_names
 from spanjury.web.routes import page_router
 from spanjury.web.view import Context, Viewing
+from spanjury_schemas.words import SubjectType
 
 router = page_router("/conversations")
 
@@ -31,7 +33,8 @@ async def conversation_page(view: Viewing, conversation_id: str) -> Response:
             service.get_conversation(view.db, view.principal, conversation_id),
             service.list_turns(view.db, view.principal, conversation_id, view.query(Paging)),
         )
+        panel = await panel_of(view, SubjectType.CONVERSATION, conversation_id)
         numbers = {trace_id: number for number, trace_id in enumerate(conversation.trace_ids, 1)}
-        return {"conversation": conversation, "turns": turns, "numbers": numbers}
+        return {"conversation": conversation, "turns": turns, "numbers": numbers, "panel": panel}
 
     return await view.show_live("conversation.html", load)

@@ -6,6 +6,7 @@ from fastapi import Response
 
 from spanjury.errors import BadRequest
 from spanjury.evaluators.service import list_evaluators
+from spanjury.reviews.panel import panel_of
 from spanjury.stats.service import agent_names
 from spanjury.traces import service
 from spanjury.traces.graph import handoff_graph
@@ -14,7 +15,7 @@ from spanjury.traces.service import TraceQuery
 from spanjury.web.rendering import POLICY, render, respond
 from spanjury.web.routes import page_router
 from spanjury.web.view import Context, Viewing
-from spanjury_schemas.words import Purpose, SpanKind
+from spanjury_schemas.words import Purpose, SpanKind, SubjectType
 
 router = page_router()
 
@@ -70,7 +71,9 @@ async def traces_page(view: Viewing) -> Response:
 
 @router.get("/traces/{trace_id}")
 async def trace_page(view: Viewing, trace_id: str) -> Response:
-    trace, spans = await service.get_outline(view.db, view.principal, trace_id)
+    (trace, spans), panel = await asyncio.gather(
+        service.get_outline(view.db, view.principal, trace_id), panel_of(view, SubjectType.TRACE, trace_id.lower())
+    )
     blamed = _blamed(trace)
     calls = spans.filter(kind=SpanKind.GENERATION.value)["span_id"][: trace.purpose == Purpose.INTERNAL]
     wanted = [
@@ -93,7 +96,9 @@ async def trace_page(view: Viewing, trace_id: str) -> Response:
     )
     span = await service.get_span(view.db, view.principal, trace_id, selected) if selected else None
     graph = handoff_graph(trace.handoffs)
-    return await view.show("trace.html", trace=trace, tree=rows.to_dict(as_series=False), span=span, graph=graph)
+    return await view.show(
+        "trace.html", trace=trace, tree=rows.to_dict(as_series=False), span=span, graph=graph, panel=panel
+    )
 
 
 def _blamed(trace: GradedTrace) -> list[str]:
