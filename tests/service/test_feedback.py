@@ -1,10 +1,14 @@
 import asyncio
 
+import pytest
+
 from spanjury_infra.clickhouse.feedback import FEEDBACK, WRITER
 from spanjury_infra.clickhouse.queues import QUEUE_ITEMS
 from spanjury_infra.clickhouse.sql import Sql, sql
 from tests.support.spans import finished
 
+# For what does not depend on the log.
+ONE_LOG = pytest.mark.parametrize("server", ["embedded"], indirect=True)
 TRACE = "ab" * 16
 KEY = "sk-ant-api03-" + "a1B2" * 12
 
@@ -43,6 +47,7 @@ def test_scores_of_each_kind_may_come_before_their_trace_and_leave_its_verdict_a
     assert values(project, until="2020-01-01") == []
 
 
+@ONE_LOG
 def test_an_id_makes_a_retry_harmless_and_lets_a_score_be_corrected_and_deleted(project):
     for value in (1, 1, 3):
         assert send(project, {"id": "a/b", "value": value}).json() == {"ids": ["a/b"]}
@@ -107,6 +112,7 @@ def test_a_bad_score_is_refused_with_its_cause_and_takes_its_request_with_it(pro
     assert send(project, {"name": "stars", "value": 6}).status_code == 201
 
 
+@ONE_LOG
 def test_the_summary_has_each_names_figures(project):
     moods = [{"name": "mood", "kind": "categorical", "value": each} for each in ("calm", "angry", "calm")]
     send(project, {}, {}, {"source": "end_user"}, {"value": False}, *moods, {"name": "why", "value": "Slow"})
@@ -118,6 +124,7 @@ def test_the_summary_has_each_names_figures(project):
     assert (why["count"], why["categories"]) == (1, {})
 
 
+@ONE_LOG
 def test_credentials_are_masked_and_privacy_settings_apply(project):
     send(project, {"value": f"My key is {KEY}", "comment": KEY})
     project.put("privacy", json={"patterns": [r"\S+@\S+"], "keys": ["^health"]}).raise_for_status()
@@ -135,6 +142,7 @@ def test_credentials_are_masked_and_privacy_settings_apply(project):
     ]
 
 
+@ONE_LOG
 def test_a_reviewer_has_one_label_on_a_subject(project):
     def label(**fields):
         return project.post("labels", json={"trace_id": TRACE} | fields)

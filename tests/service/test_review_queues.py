@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from tests.support.processes import JSON
-from tests.support.spans import MS, finished
+from tests.support.spans import MS, content, finished, said
 from tests.support.waiting import eventually
 
 # For what does not depend on the log.
@@ -104,8 +104,11 @@ def test_samples_and_random_assignment_are_stable_and_rules_share_no_item(projec
 
 
 @ONE_LOG
-def test_a_queue_of_conversations(project):
-    project.send_runs(*runs(2, conversation="a/b?", failing=True), *runs(1, conversation="c"))
+def test_a_queue_of_conversations_gives_pairs_to_their_evaluator(project):
+    checks = {"id": "brief", "kind": "contains", "phrases": ["sorry"], "level": "CONVERSATION", "quiet_s": 0}
+    project.post("evaluators", json=checks | {"advisory": True}).raise_for_status()
+    answered = {"attributes": content([said("user", "Hello")], said("assistant", "Hello again"))}
+    project.send_runs(*runs(2, conversation="a/b?", failing=True, **answered), *runs(1, conversation="c", **answered))
     project.until("conversations/a%2Fb%3F", turn_count=2)
     project.until("conversations/c", turn_count=1)
     rules = [{"since": EVER, "verdict": "fail"}]
@@ -119,6 +122,13 @@ def test_a_queue_of_conversations(project):
 
     assert ids_in(project, queue, assignee="reviewer-1") == ["a/b?", "c"]
     assert [each["passed"] for each in project.items("labels", conversation_id="a/b?")] == [False]
+    project.post("labels", json={"conversation_id": "c", "passed": True}).raise_for_status()
+    found = project.until("evaluators/brief/calibration", subject_type="conversation", pairs=2)
+    assert [each["subject_id"] for each in found["disagreements"]] == ["c"]
+    gathering = project.post("evaluators/brief/calibration/queue").json()["id"]
+    assert sorted(ids_in(project, f"review-queues/{gathering}")) == ["a/b?", "c"]
+    assert "sorry" in project.get(f"{project.url}/review/queues/{gathering}/desk", params={"item": "c"}).text
+    assert "Hello" in project.get(f"{project.url}/evaluators/brief/calibration").text
 
 
 @ONE_LOG

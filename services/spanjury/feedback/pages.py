@@ -1,4 +1,5 @@
 import asyncio
+from dataclasses import replace
 
 from fastapi import Response
 
@@ -7,9 +8,12 @@ from spanjury.feedback.models import ScoreQuery
 from spanjury.web.forms import fields_of
 from spanjury.web.routes import page_router
 from spanjury.web.view import Viewing
-from spanjury_schemas.feedback import ScoreType, Source
+from spanjury_schemas.feedback import Kind, ScoreType, Source
 
 router = page_router("/review")
+
+_FIELDS_OF_KINDS = {Kind.NUMERIC: ("min", "max", "pass_at"), Kind.CATEGORICAL: ("categories", "passing")}
+_SHOWN_IF = {name: {"kind": [kind]} for kind, names in _FIELDS_OF_KINDS.items() for name in names}
 
 
 @router.get("/scores")
@@ -33,4 +37,5 @@ async def score_type_page(view: Viewing) -> Response:
     current = score_types.get_score_type(view.runtime.control, view.principal, name) if name else None
     values = current.model_dump(mode="json") if current else {}
     fields = fields_of(ScoreType, values, ["version", "id"] if current else ["version"])
+    fields = [replace(each, shown_if=_SHOWN_IF.get(each.name)) for each in fields]
     return await view.show("score_type.html", score_type=current, fields=fields)

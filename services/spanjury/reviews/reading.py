@@ -8,7 +8,8 @@ from typing import Any
 import polars as pl
 
 from spanjury.access.principal import Action, Principal
-from spanjury.conversations.service import list_turns
+from spanjury.conversations.service import get_conversation, list_turns
+from spanjury.errors import NotFound
 from spanjury.paging import Paging
 from spanjury.traces.models import ListedTrace, Score
 from spanjury.traces.service import with_scores
@@ -40,11 +41,15 @@ async def reading_of(db: Database, principal: Principal, subject_type: SubjectTy
         filed = await _filed(db, project, [subject_id])
         turns, calls = await asyncio.gather(_traces(db, filed), _calls(db, filed))
         return Reading(turns, False, calls, [score for turn in turns for score in turn.scores])
-    page, scores = await asyncio.gather(
-        list_turns(db, principal, subject_id, Paging(limit=MAX_TURNS)), _conversation_scores(db, project, subject_id)
-    )
+    try:
+        conversation, page = await asyncio.gather(
+            get_conversation(db, principal, subject_id), list_turns(db, principal, subject_id, Paging(limit=MAX_TURNS))
+        )
+    except NotFound:
+        # Its turns have all moved to other conversations. The item can still be skipped.
+        return Reading([], False, {}, [])
     calls = await _calls(db, await _filed(db, project, [turn.trace_id for turn in page.items]))
-    return Reading(page.items, page.next_cursor is not None, calls, scores)
+    return Reading(page.items, page.next_cursor is not None, calls, conversation.scores)
 
 
 async def questions_of(db: Database, principal: Principal, subject_type: SubjectType, ids: list[str]) -> dict[str, str]:
@@ -58,12 +63,6 @@ async def _filed(db: Database, project: str, trace_ids: list[str]) -> pl.DataFra
 
 async def _traces(db: Database, filed: pl.DataFrame) -> list[ListedTrace]:
     return await with_scores(db, await tables.TRACES.read(db, filed))
-
-
-async def _conversation_scores(db: Database, project: str, conversation_id: str) -> list[Score]:
-    turns = await tables.TURNS.read(db, pl.DataFrame({"project": project, "conversation_id": conversation_id}))
-    scores = await tables.SCORES.read(db, turns.select("project", "at", subject_id="conversation_id").unique())
-    return [Score(**row) for row in scores.filter(subject_type=SubjectType.CONVERSATION.value).to_dicts()]
 
 
 async def _calls(db: Database, filed: pl.DataFrame) -> dict[str, list[dict[str, Any]]]:

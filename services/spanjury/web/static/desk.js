@@ -1,9 +1,13 @@
 // Working through a queue by keyboard. The next item is fetched while this one is read.
 import { answerOf, answersIn, complain, deleteScore, noteIn, rememberReviewer } from "./feedback.js";
 import { isGoing } from "./keys.js";
-import { addressWith, callApi, fetchPart, on, toast } from "./page.js";
+import { addressWith, callApi, fetchPart, on } from "./page.js";
 
 const SCROLL_PX = 160;
+
+function unlessGone(error) {
+  if (error.status !== 404) throw error;
+}
 
 class ReviewDesk extends HTMLElement {
   connectedCallback() {
@@ -71,14 +75,14 @@ class ReviewDesk extends HTMLElement {
     await this.send({ state: "done", label: label && { ...label, note }, scores, comment: label ? null : note });
     for (const part of this.querySelectorAll("[data-stored]")) {
       const isCleared = part.dataset.answers ? answerOf(part) === null : !label;
-      if (isCleared) await deleteScore(part.dataset.stored);
+      if (isCleared) await deleteScore(part.dataset.stored).catch(unlessGone);
     }
     return (await this.next) ?? this.fetch("next");
   }
 
   async skip() {
     // An item that has left the queue meanwhile must not hold the reviewer up.
-    if (this.dataset.state === "open") await this.send({ state: "skipped" }).catch((error) => toast(error.message));
+    if (this.dataset.state === "open") await this.send({ state: "skipped" }).catch(unlessGone);
     return (await this.next) ?? this.fetch("next");
   }
 
