@@ -53,6 +53,7 @@ class Taxonomy(StrEnum):
     TOOL_NOT_CALLED = auto()
     LOOP = auto()
     SLOW = auto()
+    OVER_BUDGET = auto()
     OTHER = auto()
 
 

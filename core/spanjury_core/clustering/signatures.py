@@ -15,6 +15,7 @@ _FIXED = {
     "required_tools": Taxonomy.TOOL_NOT_CALLED.value,
     "tool_loop": Taxonomy.LOOP.value,
     "latency": Taxonomy.SLOW.value,
+    "budget": Taxonomy.OVER_BUDGET.value,
 }
 _FAULT = ["project", "agent", "evaluator", "check", "step", "error_type", "message"]
 
