@@ -124,6 +124,16 @@ def analyze(key: Key, url: Url = LOCAL_URL, agent: Agent = None) -> None:
 
 
 @app.command()
+def explain(cluster_id: Id, key: Key, url: Url = LOCAL_URL) -> None:
+    """Ask the project's model for a cluster's cause, a fix and an evaluator."""
+    from spanjury.client import call
+
+    with connected(url, key) as http:
+        wait_for(http, call(http, "POST", path("clusters", cluster_id, "explain")))
+    show(cluster_id, key, url)
+
+
+@app.command()
 def tail(
     key: Key,
     url: Url = LOCAL_URL,

@@ -47,6 +47,10 @@ def print_cluster(cluster: Json, changes: Json) -> None:
     if trace := cluster["representative"]:
         facts["Read first"] = f"trace {trace['trace_id']}" + (f", span {trace['span_id']}" if trace["span_id"] else "")
     _section(console, "", facts.items())
+    if told := cluster["explanation"]:
+        rubric = told["suggested_evaluator"]["rubric"]
+        advice = [("Cause", told["analysis"]), ("Fix", told["suggested_fix"]), ("Evaluator", rubric)]
+        _section(console, "A model's analysis", advice)
     compared = f"{changes['failing_traces']:,} failing against {changes['passing_traces']:,} passing traces"
     _section(console, f"What changed ({compared})", list(map(_change, changes["items"])) or [("Nothing stands out.",)])
     signatures = cluster["signatures"]
