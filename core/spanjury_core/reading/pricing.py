@@ -1,5 +1,6 @@
 """The cost of model calls. genai-prices gives each model's rates once, and they are applied by column."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -17,7 +18,7 @@ from spanjury_schemas.entities import Price
 from spanjury_schemas.frames import TOKENS
 from spanjury_schemas.words import SpanKind
 
-Amounts = NDArray[np.float64]
+Amounts = NDArray[np.float64] | float
 PriceOf = Callable[[str | None, str, datetime], ModelPrice | None]
 
 # A model that runs on the user's own machine may share its name with one that is sold.
@@ -59,15 +60,19 @@ def cost_of_call(
     """For its input, output and cache-read tokens, by a project's own prices or else by the list."""
     if not (price := _own_price(prices, name) or _list_price(provider, name, time)):
         return None
-    (cost,) = _cost(price, *np.array([*tokens, 0, 0], np.float64).reshape(-1, 1))
-    return None if np.isnan(cost) else float(cost)
+    cost = float(_cost(price, *tokens, 0, 0))
+    return None if math.isnan(cost) else cost
 
 
 def _own_price(prices: Sequence[Price], name: str) -> ModelPrice | None:
     """Of those that match a model, the one with the longest name holds."""
     matching = (each for each in prices if fnmatchcase(name.lower(), each.model.lower()))
-    if not (price := max(matching, key=lambda each: len(each.model), default=None)):
-        return None
+    price = max(matching, key=lambda each: len(each.model), default=None)
+    return _rates(price) if price else None
+
+
+@lru_cache(maxsize=4096)
+def _rates(price: Price) -> ModelPrice:
     rates = price.model_dump(include={"input", "output", "cache_read", "cache_write"}, exclude_none=True)
     rates |= {} if price.reasoning is None else {"output_reasoning": price.reasoning}
     return ModelPrice(**{f"{unit}_mtok": Decimal(rate) for unit, rate in rates.items()})
@@ -103,13 +108,13 @@ def _cost(
     def rate(*prices: Decimal | TieredPrices | None) -> Amounts:
         chosen = next((each for each in prices if each is not None), Decimal(0))
         if isinstance(chosen, Decimal):
-            return np.full_like(sent, float(chosen))
+            return float(chosen)
         rates = np.array([chosen.base, *(tier.price for tier in chosen.tiers)], np.float64)
         return rates[np.searchsorted([tier.start for tier in chosen.tiers], sent)]
 
     if price.input_mtok is None and price.requests_kcount is None and vars(price):
         # Sold by the second or by the image, which tokens do not tell.
-        return np.full_like(sent, np.nan)
+        return math.nan
     per_million = (
         (sent - read - written) * rate(price.input_mtok)
         + read * rate(price.cache_read_mtok, price.input_mtok)

@@ -32,7 +32,7 @@ async def queues(db: Database, where: Sql) -> list[tuple[str, str, str]]:
 
 async def first_tasks(db: Database, project: str, evaluator: str, state: TaskState, most: int) -> pl.DataFrame:
     where = scoped(project) & equal(evaluator=evaluator, state=state)
-    query = f"SELECT {', '.join(TASKS.schema)} FROM tasks FINAL WHERE {{}} ORDER BY due LIMIT {{}}"
+    query = f"SELECT {', '.join(TASKS.schema)} FROM tasks FINAL WHERE {{}} ORDER BY due, at LIMIT {{}}"
     return (await db.select(sql(query, where, most))).cast(TASKS.schema)
 
 

@@ -17,7 +17,7 @@ class Queue:
         self.state, self.spilled = state, spilled
         """Whether the table may have tasks that memory has not."""
         self.running = 0
-        self._waiting: list[tuple[datetime, int, Task]] = []
+        self._waiting: list[tuple[datetime, int, int, Task]] = []
         self._arrivals = count()
         self._known: set[tuple[str, int, str, int]] = set()
         # Retries go one at a time until one of them gets through.
@@ -48,18 +48,22 @@ class Queue:
             self.put_back(task, task.due)
 
     def put_back(self, task: Task, until: datetime) -> None:
-        heapq.heappush(self._waiting, (until, next(self._arrivals), task))
+        # Subjects that are filed together are read together.
+        heapq.heappush(self._waiting, (until, task.at, next(self._arrivals), task))
 
     def next_due(self) -> datetime | None:
         return max(self._waiting[0][0], self._paused_until) if self._waiting else None
 
     def peek(self) -> Task:
-        return self._waiting[0][2]
+        return self._waiting[0][-1]
 
     def take(self, now: datetime, room: int) -> Iterator[Task]:
+        """A queue that is nearly full waits for more room, as each read has a fixed cost."""
+        if self.running > room * 3 // 4:
+            return
         while self.running < (1 if self._failures else room) and (due := self.next_due()) and due <= now:
             self.running += 1
-            yield heapq.heappop(self._waiting)[2]
+            yield heapq.heappop(self._waiting)[-1]
 
     def note(self, now: datetime, *, stalled: bool) -> None:
         if self.state == TaskState.RETRYING:

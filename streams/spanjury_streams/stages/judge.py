@@ -36,6 +36,8 @@ logger = logging.getLogger(__name__)
 _TASKS = TypeAdapter(list[Task])
 _TICK_S = 0.1
 _SAVE_S = 0.5
+# Each save costs every other stage a round, so a busy worker makes fewer.
+_BUSY, _BUSY_SAVE_S = 100, 2.0
 _PUT_OFF = timedelta(seconds=0.3)
 _WITHOUT_A_MODEL = 500
 _BEING_BRIEFED = 100
@@ -83,13 +85,15 @@ class Judge(FrameStage):
         for task in tasks:
             self._examiner.plan_for(task)
         await TASKS.write(self.db, rows)
-        for task in tasks:
+        for task in sorted(tasks, key=lambda each: (each.due, each.at)):
             self._enqueue(task)
 
     async def tick(self, now_ns: int) -> None:
         if not self._queues:
             return
-        if not self.running or time.monotonic() > self._saved_at + _SAVE_S:
+        if not self.running or time.monotonic() > self._saved_at + (
+            _SAVE_S if len(self.running) < _BUSY else _BUSY_SAVE_S
+        ):
             await self._save()
         await asyncio.to_thread(load_list_prices)
         held: Counter[TaskState] = Counter()
