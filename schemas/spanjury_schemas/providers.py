@@ -46,20 +46,29 @@ _HOST = re.compile(r"\[.+\]|([\w-]{1,63}\.)*[\w-]{1,63}\.?")
 _URL = TypeAdapter(HttpUrl)
 
 
-def _base_url(text: str) -> str:
+def http_url(text: str) -> HttpUrl:
     if not text.lower().startswith(("http://", "https://")):
         raise ValueError("it must begin with http:// or https://")
     url = _URL.validate_python(text)
-    if url.username or url.password or url.query is not None or url.fragment is not None:
-        raise ValueError("it is shown to the whole project, so it may not have a password, a query or a fragment")
     if not _HOST.fullmatch(url.host or ""):
         raise ValueError("its host is neither a name nor an address")
+    return url
+
+
+def _base_url(text: str) -> str:
+    url = http_url(text)
+    if url.username or url.password or url.query is not None or url.fragment is not None:
+        raise ValueError("it is shown to the whole project, so it may not have a password, a query or a fragment")
     return str(url).rstrip("/").removesuffix("/chat/completions").removesuffix("/messages")
 
 
 def _extra_parameters(parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
     if taken := _SET_BY_SPANJURY & parameters.keys():
         raise ValueError(f"`{min(taken)}` cannot be an extra parameter, because Spanjury sets it")
+    return small_json(parameters)
+
+
+def small_json(parameters: dict[str, JsonValue]) -> dict[str, JsonValue]:
     encoded = to_json(parameters)
     if len(encoded) > _MAX_PARAMETER_BYTES or encoded.count(b"[") + encoded.count(b"{") > _MAX_CONTAINERS:
         raise ValueError(

@@ -23,6 +23,7 @@ from spanjury_infra.log.base import Log
 from spanjury_infra.log.kafka import KafkaCluster, KafkaLog
 from spanjury_infra.log.sqlite import SqliteLog
 from spanjury_infra.models.client import ModelClient
+from spanjury_infra.outbound.agents import AgentClient
 from spanjury_infra.outbound.policy import OutboundPolicy
 from spanjury_infra.sandbox import Sandbox
 from spanjury_infra.secrets import Vault, secret_in_file
@@ -68,6 +69,7 @@ class Runtime:
     vault: Vault
     models: ModelClient
     sandbox: Sandbox
+    agents: AgentClient
 
     @property
     def db(self) -> Database:
@@ -92,8 +94,8 @@ async def open_runtime(settings: Settings, roles: Roles, data_dir: Path | None) 
             tables = db.another()
             stack.callback(tables.close)
 
-        vault = _vault(settings, data_dir)
-        models = ModelClient(OutboundPolicy.allowing(settings.allow_outbound), vault)
+        vault, policy = _vault(settings, data_dir), OutboundPolicy.allowing(settings.allow_outbound)
+        models, agents = ModelClient(policy, vault), AgentClient(policy, vault)
         stack.push_async_callback(models.close)
         sandbox = Sandbox()
         stack.push_async_callback(sandbox.close)
@@ -124,6 +126,7 @@ async def open_runtime(settings: Settings, roles: Roles, data_dir: Path | None) 
                 models=models,
                 sandbox=sandbox,
                 judge_deadline_s=settings.judge_deadline,
+                agents=agents,
             )
             workers = [Worker(stage(context), progress) for stage in stages if stage.name in roles.stages]
             in_background(_run(log, workers, scratch))
@@ -132,7 +135,18 @@ async def open_runtime(settings: Settings, roles: Roles, data_dir: Path | None) 
         intake = Intake(log, control, progress, settings.max_backlog)
         otlp_url = settings.public_url if roles.gateway else None
         yield Runtime(
-            settings.public_url, otlp_url, log, control, progress, intake, tables, matcher, vault, models, sandbox
+            settings.public_url,
+            otlp_url,
+            log,
+            control,
+            progress,
+            intake,
+            tables,
+            matcher,
+            vault,
+            models,
+            sandbox,
+            agents,
         )
 
 

@@ -13,6 +13,8 @@ from spanjury_infra.clickhouse.where import scoped
 from spanjury_infra.control import Control, put
 from spanjury_infra.log.sqlite import SqliteLog
 from spanjury_infra.models.client import ModelClient
+from spanjury_infra.outbound.agents import AgentClient
+from spanjury_infra.outbound.policy import LOOPBACK, OutboundPolicy
 from spanjury_infra.sandbox import Sandbox
 from spanjury_schemas.evaluators import DEFAULT_EVALUATORS
 from spanjury_schemas.frames import DECISIONS
@@ -30,13 +32,17 @@ class Bench:
         self.now = time.time_ns()
         self.stages = {}
         self.models, self.sandbox = ModelClient.on_loopback(back_offs_s=()), Sandbox()
+        self.agents = AgentClient(OutboundPolicy.allowing(LOOPBACK))
+
+    def context(self, log=None, db=None):
+        tools = {"models": self.models, "sandbox": self.sandbox, "agents": self.agents}
+        return Context(log or self.log, db or self.db, self.control, 300, "http://here", lambda: self.now, **tools)
 
     async def start(self, kind, log=None, db=None):
         """A stage as a new process would have it."""
         if kind.name in self.stages:
             self.stages[kind.name].revoke()
-        stores, tools = (log or self.log, db or self.db, self.control), {"models": self.models, "sandbox": self.sandbox}
-        stage = kind(Context(*stores, 300, "http://here", lambda: self.now, **tools))
+        stage = kind(self.context(log, db))
         await stage.recover(frozenset({0}))
         self.stages[kind.name] = stage
 

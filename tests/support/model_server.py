@@ -87,16 +87,12 @@ def failing(word):
     return script
 
 
-class ModelServer:
-    def __init__(self, script=lambda _: "OK", port=0):
-        self.script, self.asked = script, []
-        self.in_flight = self.most_in_flight = 0
+class ThreadedServer:
+    """Serves its `routes()` on loopback, while it is entered."""
+
+    def __init__(self, port=0):
         self._listener = socket.create_server(("127.0.0.1", port), backlog=2048)
         self.port = self._listener.getsockname()[1]
-        self.url = f"http://127.0.0.1:{self.port}/v1"
-
-    def provider(self, **fields):
-        return Provider(**{"id": "scripted", "base_url": self.url} | fields)
 
     def __enter__(self):
         self._loop, self._stopping = uvloop.new_event_loop(), asyncio.Event()
@@ -111,14 +107,27 @@ class ModelServer:
 
     async def _serve(self):
         app = web.Application(client_max_size=2**26)
-        app.router.add_get("/v1/models", _list_models)
-        app.router.add_post("/v1/chat/completions", self._answer)
-        app.router.add_post("/v1/messages", self._answer)
+        app.add_routes(self.routes())
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01)
         await runner.setup()
         await web.SockSite(runner, self._listener, backlog=2048).start()
         await self._stopping.wait()
         await runner.cleanup()
+
+
+class ModelServer(ThreadedServer):
+    def __init__(self, script=lambda _: "OK", port=0):
+        super().__init__(port)
+        self.script, self.asked = script, []
+        self.in_flight = self.most_in_flight = 0
+        self.url = f"http://127.0.0.1:{self.port}/v1"
+
+    def provider(self, **fields):
+        return Provider(**{"id": "scripted", "base_url": self.url} | fields)
+
+    def routes(self):
+        chats = (web.post(path, self._answer) for path in ("/v1/chat/completions", "/v1/messages"))
+        return [web.get("/v1/models", _list_models), *chats]
 
     async def _answer(self, request):
         self.asked.append(asked := _read(request, await request.json()))
@@ -151,13 +160,18 @@ async def _act(outcome, asked, request):
             produced = outcome.output_tokens or len(outcome.text) // 4 + 1
             shape = _message if request.path == "/v1/messages" else _completion
             return web.json_response({"id": "reply", "model": asked.model} | shape(outcome, sent, produced))
+        case Slow(seconds, then):
+            await asyncio.sleep(seconds)
+            return await _act(then, asked, request)
+    return await misbehave(outcome, request)
+
+
+async def misbehave(outcome, request):
+    match outcome:
         case Status(code, headers, message):
             return web.json_response({"error": {"type": "error", "message": message}}, status=code, headers=headers)
         case Garbage(body, headers):
             return web.Response(body=body if isinstance(body, bytes) else json.dumps(body).encode(), headers=headers)
-        case Slow(seconds, then):
-            await asyncio.sleep(seconds)
-            return await _act(then, asked, request)
         case Hang():
             await asyncio.Future()
         case Drop():

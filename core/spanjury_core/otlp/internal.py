@@ -37,21 +37,21 @@ class Errand(NamedTuple):
 def internal_traces(errands: Iterable[Errand]) -> bytes:
     request = ExportTraceServiceRequest()
     resource = request.resource_spans.add()
-    _describe(resource.resource, {"service.name": AGENT})
+    describe(resource.resource, {"service.name": AGENT})
     spans, root_id = resource.scope_spans.add(scope={"name": AGENT}).spans, (1).to_bytes(8)
     for errand in errands:
         trace_id = bytes.fromhex(errand.trace_id)
         root = spans.add(trace_id=trace_id, span_id=root_id, name=errand.name)
         root.start_time_unix_nano = min(each.began_ns for each in errand.calls)
         root.end_time_unix_nano = max(each.ended_ns for each in errand.calls)
-        _describe(
+        describe(
             root, {PURPOSE: Purpose.INTERNAL.value} | {f"metadata.{key}": each for key, each in errand.about.items()}
         )
         for number, call in enumerate(errand.calls, 2):
             span = spans.add(trace_id=trace_id, span_id=number.to_bytes(8), parent_span_id=root_id)
             span.name = f"chat {call.model}{' (cached)' if call.cached_from else ''}"
             span.start_time_unix_nano, span.end_time_unix_nano = call.began_ns, call.ended_ns
-            _describe(span, _attributes(call))
+            describe(span, _attributes(call))
     return request.SerializeToString()
 
 
@@ -63,8 +63,8 @@ def _attributes(call: Call) -> dict[str, Any]:
         "gen_ai.provider.name": call.vendor,
         "gen_ai.request.model": call.model,
         "gen_ai.request.temperature": call.prompt.temperature,
-        "gen_ai.input.messages": _messages(system=call.prompt.system, user=call.prompt.user),
-        "gen_ai.output.messages": _messages(assistant=reply.text),
+        "gen_ai.input.messages": as_messages(system=call.prompt.system, user=call.prompt.user),
+        "gen_ai.output.messages": as_messages(assistant=reply.text),
         "gen_ai.usage.input_tokens": reply.input_tokens,
         "gen_ai.usage.output_tokens": reply.output_tokens,
         "gen_ai.usage.cache_read.input_tokens": reply.cache_read_tokens,
@@ -72,12 +72,12 @@ def _attributes(call: Call) -> dict[str, Any]:
     }
 
 
-def _messages(**texts: str) -> str:
+def as_messages(**texts: str) -> str:
     said = [{"role": role, "parts": [{"type": "text", "content": text}]} for role, text in texts.items() if text]
     return orjson.dumps(said).decode()
 
 
-def _describe(holder: Any, attributes: Mapping[str, Any]) -> None:
+def describe(holder: Any, attributes: Mapping[str, Any]) -> None:
     for key, value in attributes.items():
         if value is not None:
             setattr(holder.attributes.add(key=key).value, _FIELDS[type(value)], value)

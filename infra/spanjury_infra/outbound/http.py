@@ -21,6 +21,10 @@ class Forbidden(httpx2.TransportError):
     """The policy refuses the address, or the answer's size. Asking again will not help."""
 
 
+class Oversized(Forbidden):
+    pass
+
+
 class _RefusedAddress(PermissionError):
     """An OSError, so that aiohttp goes on to the host's other addresses."""
 
@@ -48,7 +52,7 @@ class _Transport(httpx2.AsyncBaseTransport):
                 async for chunk in response.content.iter_any():
                     body += chunk
                     if len(body) > MAX_BODY_BYTES:
-                        raise Forbidden(f"the answer is larger than {MAX_BODY_BYTES // 2**20} MiB")
+                        raise Oversized(f"the answer is larger than {MAX_BODY_BYTES // 2**20} MiB")
         except aiohttp.ClientError as error:
             raise _explained(error, host) from error
         kept = [(name, text) for name, text in response.raw_headers if name.lower() not in _WIRE_HEADERS]

@@ -1,0 +1,58 @@
+"""Plays a scenario once."""
+
+from spanjury_core.scenarios.played import About, Exchange, Played
+from spanjury_core.scenarios.spans import marks
+from spanjury_infra.errors import Unavailable
+from spanjury_infra.outbound.agents import NotSent
+from spanjury_schemas.scenarios import Endpoint, Scenario, endpoint_id
+from spanjury_sdk.cases.results import Finding
+from spanjury_streams.scenarios.dialogue import Dialogue, new_conversation_id
+from spanjury_streams.scenarios.models import asking
+from spanjury_streams.scenarios.speakers import Speaker, speaker_for
+from spanjury_streams.stage import Context
+
+_ENDPOINT = "The endpoint"
+
+
+async def play(context: Context, project: str, scenario: Scenario, about: About) -> Played:
+    """Waits for one of the endpoint's slots.
+
+    Raises `Unavailable` only while the agent has heard nothing, so a caller that tries again repeats no turn.
+    """
+    conversation_id, control = new_conversation_id(), context.control
+    played = Played(
+        scenario_id=scenario.id,
+        scenario_version=scenario.version,
+        conversation_id=conversation_id,
+        ended_at=context.now(),
+    )
+    if not (endpoint := control.get(Endpoint, project, endpoint_id(scenario.agent))):
+        reason = f"The agent `{scenario.agent}` has none. Register one under Scenarios."
+        return played.model_copy(update={"stopped_by": Finding(about=_ENDPOINT, status="undecided", reason=reason)})
+    own = marks(scenario.agent, scenario.id, scenario.version, conversation_id, about)
+    dialogue = Dialogue(context.log, control, context.agents, project, endpoint, conversation_id, own, context.now_ns)
+    stopped_by = None
+    try:
+        async with (
+            asking(context, project, scenario, conversation_id, "play") as tools,
+            context.agents.slot(project, endpoint),
+        ):
+            stopped_by = await _converse(dialogue, await speaker_for(context.db, project, scenario, tools))
+    except Unavailable as error:
+        if not dialogue.exchanges:
+            raise
+        stopped_by = stopped_by or Finding(about="Spanjury", status="undecided", reason=f"A store was down: {error}")
+    return played.model_copy(update={"exchanges": dialogue.kept(), "stopped_by": stopped_by, "ended_at": context.now()})
+
+
+async def _converse(dialogue: Dialogue, speaker: Speaker) -> Finding | None:
+    heard: list[Exchange] = []
+    while isinstance(said := await speaker(heard), str):
+        try:
+            exchange = await dialogue.say(said)
+        except NotSent as error:
+            return Finding(about=_ENDPOINT, status="undecided", reason=str(error))
+        heard.append(masked := dialogue.masked(exchange))
+        if masked.error:
+            return Finding(about=f"Turn {len(heard)}: the endpoint", status="fail", reason=masked.error)
+    return said
