@@ -1,1 +1,19 @@
 """Traces an agent, and replays its failures as tests."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from spanjury_sdk.tracing import *  # noqa: F403
+else:
+
+    def __getattr__(name):
+        """Tracing loads on first use, since the server and the command line import this package without it."""
+        # `from spanjury_sdk import cases` asks here first.
+        from importlib.util import find_spec
+
+        if name == "__all__" or (name.isidentifier() and name[0] != "_" and not find_spec(f"{__name__}.{name}")):
+            tracing = import_module(f"{__name__}.tracing")
+            if name == "__all__" or name in tracing.__all__:
+                return globals().setdefault(name, getattr(tracing, name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

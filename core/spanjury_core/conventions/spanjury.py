@@ -1,8 +1,22 @@
 """What no other convention has a name for."""
 
-from spanjury_core.conventions.table import Convention, Fact
+from spanjury_core.conventions.table import Convention, Fact, kinds_by_name
 
 PURPOSE = "spanjury.purpose"
 REFERENCE = "spanjury.reference"
 
-SPANJURY = Convention(facts={Fact.PURPOSE: (PURPOSE,)}, content=(r"spanjury\.reference",), namespaces=("spanjury.",))
+SPANJURY = Convention(
+    kinds={"spanjury.kind": kinds_by_name()},
+    facts={
+        Fact.PURPOSE: (PURPOSE,),
+        Fact.TENANT: ("spanjury.tenant",),
+        Fact.TURN: ("spanjury.turn",),
+        Fact.HANDOFF_FROM: ("spanjury.handoff.from",),
+        Fact.HANDOFF_TO: ("spanjury.handoff.to",),
+        Fact.SENT_COST: ("spanjury.cost_usd",),
+        Fact.INPUT: ("spanjury.input",),
+        Fact.OUTPUT: ("spanjury.output",),
+    },
+    content=(r"spanjury\.reference",),
+    namespaces=("spanjury.",),
+)

@@ -1,0 +1,48 @@
+"""Spans for what an agent does. Use these names from `spanjury_sdk`."""
+
+from spanjury_sdk.tracing.kinds import (
+    agent,
+    chain,
+    delegate,
+    embedding,
+    guardrail,
+    llm,
+    retriever,
+    skill,
+    step,
+    thinking,
+    tool,
+)
+from spanjury_sdk.tracing.labels import conversation, metadata, tenant, turn, user
+from spanjury_sdk.tracing.outbox import flush
+from spanjury_sdk.tracing.scores import feedback
+from spanjury_sdk.tracing.setup import init
+from spanjury_sdk.tracing.spans import Span, handoff_from, set_io, set_reference, set_usage, trace_id
+
+__all__ = [
+    "Span",
+    "agent",
+    "chain",
+    "conversation",
+    "delegate",
+    "embedding",
+    "feedback",
+    "flush",
+    "guardrail",
+    "handoff_from",
+    "init",
+    "llm",
+    "metadata",
+    "retriever",
+    "set_io",
+    "set_reference",
+    "set_usage",
+    "skill",
+    "step",
+    "tenant",
+    "thinking",
+    "tool",
+    "trace_id",
+    "turn",
+    "user",
+]

@@ -1,0 +1,231 @@
+"""Puts a span around a block, or around each call of any kind of function."""
+
+import inspect
+from collections.abc import AsyncGenerator, Callable, Generator
+from dataclasses import replace
+from functools import wraps
+from types import TracebackType
+from typing import Any, TypeVar, cast
+
+from opentelemetry import context
+
+from spanjury_sdk import interception
+from spanjury_sdk.tracing.labels import Entered
+from spanjury_sdk.tracing.spans import UNSET, Plan, Span, start
+from spanjury_sdk.tracing.values import CUT, ITEM_LIMIT, plain
+
+F = TypeVar("F", bound=Callable[..., Any])
+Arguments = tuple[Any, ...]
+Keywords = dict[str, Any]
+
+
+class Traced:
+    """A decorator, or a context manager for `with` and `async with`."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._open: list[tuple[Span, Entered]] = []
+
+    def __enter__(self) -> Span:
+        if self._plan.kind.is_tool and (interceptor := interception.current()):
+            interceptor.refuse(self._plan.name or "")
+        span = start(self._plan)
+        self._open.append((span, Entered(span.context)))
+        return span
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        span, entered = self._open.pop()
+        entered.leave()
+        span.end(error)
+
+    async def __aenter__(self) -> Span:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self.__exit__(kind, error, traceback)
+
+    def __call__(self, function: F) -> F:
+        if isinstance(function, staticmethod | classmethod):
+            return cast(F, type(function)(self(function.__func__)))
+        shapes = (function, type(function).__call__)
+        if any(map(inspect.iscoroutinefunction, shapes)):
+            wrap = _coroutine
+        elif any(map(inspect.isasyncgenfunction, shapes)):
+            wrap = _async_generator
+        else:
+            wrap = _generator if any(map(inspect.isgeneratorfunction, shapes)) else _function
+        return cast(F, wraps(function)(wrap(_Target(function, self._plan))))
+
+
+class _Target:
+    """A decorated function."""
+
+    def __init__(self, function: Callable[..., Any], plan: Plan) -> None:
+        self.function = function
+        own_name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+        # A model's span is named for the model, which a function's name is not.
+        self._plan = plan if plan.name or plan.kind.name_key == "gen_ai.request.model" else replace(plan, name=own_name)
+        try:
+            self._signature: inspect.Signature | None = inspect.signature(function)
+        except (TypeError, ValueError, NameError):
+            self._signature = None
+
+    def start(self, args: Arguments, kwargs: Keywords) -> Span:
+        span = start(self._plan)
+        if span.captures and self._plan.input is UNSET:
+            named = self._named(args, kwargs)
+            if self._plan.kind.is_tool or len(named) > 1:
+                span.set_io(named)
+            elif named:
+                span.set_io(*named.values())
+        return span
+
+    def served(self, args: Arguments, kwargs: Keywords) -> Any:
+        """What a replay gives in the function's place, or UNSET if the function is to run."""
+        if not (self._plan.kind.is_tool and (interceptor := interception.current())):
+            return UNSET
+        if self._signature:
+            # A call that the function would refuse is a bug that the replay must show.
+            self._signature.bind(*args, **kwargs)
+        result = interceptor.serve(str(self._plan.name), plain(self._named(args, kwargs)))
+        return interception.as_declared(result, self.function)
+
+    def _named(self, args: Arguments, kwargs: Keywords) -> Keywords:
+        """Defaults are left out, as they are from the call that a model asks for."""
+        named: Keywords = {}
+        parameters = iter(self._signature.parameters.values() if self._signature else ())
+        for place, value in enumerate(args):
+            parameter = next(parameters, None)
+            if parameter is None or parameter.kind > parameter.POSITIONAL_OR_KEYWORD:
+                named[parameter.name if parameter else "args"] = args[place:]
+                break
+            if place or parameter.name not in ("self", "cls"):
+                named[parameter.name] = value
+        return named | kwargs
+
+
+def _function(target: _Target) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with _Call(target, args, kwargs) as span:
+            if (result := target.served(args, kwargs)) is UNSET:
+                result = target.function(*args, **kwargs)
+            span.returned(result)
+            return result
+
+    return call
+
+
+def _coroutine(target: _Target) -> Callable[..., Any]:
+    async def call(*args: Any, **kwargs: Any) -> Any:
+        with _Call(target, args, kwargs) as span:
+            if (result := target.served(args, kwargs)) is UNSET:
+                result = await target.function(*args, **kwargs)
+            span.returned(result)
+            return result
+
+    return call
+
+
+def _generator(target: _Target) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        with _Stream(target.start(args, kwargs)) as stream:
+            served = target.served(args, kwargs)
+            inner = target.function(*args, **kwargs) if served is UNSET else (each for each in _items(served))
+            resume, given = inner.send, None
+            while True:
+                with stream.resumed:
+                    try:
+                        item = resume(given)
+                    except StopIteration as stop:
+                        return stop.value
+                try:
+                    resume, given = inner.send, (yield stream.noted(item))
+                except GeneratorExit:
+                    with stream.resumed:
+                        inner.close()
+                    raise
+                except BaseException as error:  # noqa: BLE001
+                    resume, given = inner.throw, error
+
+    return call
+
+
+def _async_generator(target: _Target) -> Callable[..., Any]:
+    async def replayed(served: Any) -> AsyncGenerator[Any, Any]:
+        for each in _items(served):
+            yield each
+
+    async def call(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        with _Stream(target.start(args, kwargs)) as stream:
+            served = target.served(args, kwargs)
+            inner = target.function(*args, **kwargs) if served is UNSET else replayed(served)
+            resume, given = inner.asend, None
+            while True:
+                with stream.resumed:
+                    try:
+                        item = await resume(given)
+                    except StopAsyncIteration:
+                        return
+                try:
+                    resume, given = inner.asend, (yield stream.noted(item))
+                except GeneratorExit:
+                    with stream.resumed:
+                        await inner.aclose()
+                    raise
+                except BaseException as error:  # noqa: BLE001
+                    resume, given = inner.athrow, error
+
+    return call
+
+
+def _items(served: Any) -> list[Any]:
+    return list(served) if isinstance(served, list) else [served]
+
+
+class _Call:
+    def __init__(self, target: _Target, args: Arguments, kwargs: Keywords) -> None:
+        self._span = target.start(args, kwargs)
+
+    def __enter__(self) -> Span:
+        self._entered = Entered(self._span.context)
+        return self._span
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._entered.leave()
+        self._span.end(error)
+
+
+class _Resumed:
+    """A generator's own context. It holds while the generator runs, and does not reach its consumer."""
+
+    def __init__(self, inside: context.Context) -> None:
+        self._inside = inside
+
+    def __enter__(self) -> None:
+        self._entered = Entered(self._inside)
+
+    def __exit__(self, *_: object) -> None:
+        self._inside = context.get_current()
+        self._entered.leave()
+
+
+class _Stream:
+    """The span of a generator, whose output is what it yields."""
+
+    def __init__(self, span: Span) -> None:
+        self._span, self.resumed = span, _Resumed(span.context)
+        self._items: list[Any] = []
+
+    def noted(self, item: Any) -> Any:
+        if len(self._items) <= ITEM_LIMIT and self._span.captures:
+            self._items.append(item if len(self._items) < ITEM_LIMIT else CUT)
+        return item
+
+    def __enter__(self) -> "_Stream":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        is_text = not self._span.kind.is_tool and all(isinstance(each, str) for each in self._items)
+        if self._items or error is None:
+            self._span.returned("".join(self._items) if is_text else self._items)
+        self._span.end(error)

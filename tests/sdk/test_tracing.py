@@ -1,0 +1,434 @@
+"""What the real exporter sends, read by the server's own code."""
+
+import asyncio
+import inspect
+import json
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from pydantic import BaseModel
+
+import spanjury_sdk as sj
+from spanjury_core import conventions
+from spanjury_core.reading.details import detailed
+from spanjury_sdk import interception
+from spanjury_sdk.tracing import outbox, safety
+from spanjury_sdk.tracing.export import CONTENT
+from spanjury_sdk.tracing.settings import Settings, State, settled
+from spanjury_sdk.tracing.values import CUT, TEXT_LIMIT
+from tests.support.grading import graded, normalized
+from tests.support.model_server import ModelServer
+from tests.support.processes import environment
+
+
+class Receiver(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url, self.bodies, self.headers = f"http://127.0.0.1:{self.server_port}", [], []
+        self.answering = threading.Event()
+        self.answering.set()
+
+    def spans(self):
+        assert sj.flush()
+        return {span["name"]: span for span in detailed(normalized(*self.bodies))}
+
+    def trace(self):
+        assert sj.flush()
+        (trace,) = graded(*self.bodies).to_dicts()
+        return trace
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.headers.append(self.headers)
+        self.server.answering.wait()
+        self.send_response(200)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def fresh_sdk(monkeypatch):
+    for name, value in {"initialized": False, "settings": Settings(), "provider": None, "tracer": State.tracer}.items():
+        monkeypatch.setattr(State, name, value)
+    for name in ("SPANJURY_URL", "SPANJURY_API_KEY", "SPANJURY_ENV", "GITHUB_EVENT_PATH", "GITHUB_SHA"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(safety, "_said", set())
+    sj.flush()
+
+
+@pytest.fixture
+def provider():
+    return TracerProvider(resource=Resource({"deployment.environment.name": "production"}), shutdown_on_exit=False)
+
+
+@pytest.fixture
+def sent(provider):
+    with Receiver() as receiver:
+        threading.Thread(target=receiver.serve_forever, args=[0.01], daemon=True).start()
+        sj.init(url=receiver.url, api_key="key", tracer_provider=provider, instrument=False)
+        yield receiver
+        receiver.answering.set()
+        sj.flush()
+        receiver.shutdown()
+
+
+def test_the_server_reads_every_kind_and_fact(sent):
+    sj.init(env="staging", release="1.4.0", instrument=False)
+    call = {"id": "call_1", "function": {"name": "lookup", "arguments": '{"order": 7}'}}
+
+    @sj.tool
+    def lookup(order, verbose=False):
+        return {"total": Decimal("9.50"), "day": date(2026, 1, 2)}
+
+    with sj.metadata(plan="pro"), sj.agent("support", conversation="c1", turn=2, user=42, input="Where is 7?"):
+        with sj.llm("gpt-4o", provider="openai", temperature=0.5, input=[{"role": "user", "content": "7?"}]):
+            sj.set_io(output={"role": "assistant", "tool_calls": [call]})
+            sj.set_usage(100, 20, cache_read_tokens=10, cache_write_tokens=5, reasoning_tokens=8)
+        lookup(7)
+        with sj.delegate("billing"), sj.agent("billing"), sj.llm("our-own"):
+            sj.set_usage(1, 1, cost_usd=0.25)
+        with sj.agent("survey"):
+            sj.handoff_from("billing")
+        for kind in (sj.thinking, sj.retriever, sj.embedding, sj.guardrail, sj.chain, sj.step):
+            with kind(name := f"n{id(kind)}", input=f"in {name}") as span:
+                span.set_io(output=f"out {name}")
+        with sj.skill("refunds", version="3"):
+            sj.set_reference("Tomorrow.")
+        sj.set_io(output="It comes tomorrow.")
+
+    trace, spans = sent.trace(), sent.spans()
+    expected = {
+        "agent": "support",
+        "env": "staging",
+        "release": "1.4.0",
+        "verdict": "pass",
+        "tools": ["lookup"],
+        "conversation_id": "c1",
+        "turn": 2,
+        "user_id": "42",
+        "metadata": [{"key": "plan", "value": "pro"}],
+        "user_text": "Where is 7?",
+        "answer_text": "It comes tomorrow.",
+        "llm_calls": 2,
+        "tool_requests": 1,
+        "input_tokens": 101,
+        "output_tokens": 21,
+        "cache_read_tokens": 10,
+        "cache_write_tokens": 5,
+        "reasoning_tokens": 8,
+        "handoffs": [{"caller": "support", "callee": "billing"}, {"caller": "billing", "callee": "survey"}],
+    }
+    assert {name: trace[name] for name in expected} == expected
+    small = [span for name, span in spans.items() if name.split()[-1].startswith("n")]
+    assert [span["kind"] for span in small] == ["THINKING", "RETRIEVER", "EMBEDDING", "GUARDRAIL", "CHAIN", "SPAN"]
+    for span in small:
+        assert "in n" in str([span["input"], span["input_messages"]]), span["kind"]
+        assert "out n" in str([span["output"], span["output_messages"]]), span["kind"]
+    chat, skill, tool = spans["chat gpt-4o"], spans["refunds"], spans["execute_tool lookup"]
+    assert (chat["provider"], chat["sampling"]) == ("openai", {"temperature": 0.5})
+    assert (spans["billing"]["kind"], spans["chat our-own"]["cost_usd"]) == ("DELEGATE", 0.25)
+    assert (skill["kind"], skill["skill_version"]) == ("SKILL", "3")
+    assert skill["attributes"]["spanjury.reference"] == "Tomorrow."
+    assert (tool["input"], tool["output"]) == ('{"order": 7}', '{"total": "9.50", "day": "2026-01-02"}')
+
+
+def test_it_shares_a_provider_and_leaves_the_other_backends_copy_alone(sent, provider, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-vendor-key=theirs")
+    provider.add_span_processor(SimpleSpanProcessor(theirs := InMemorySpanExporter()))
+    for _ in range(2):
+        sj.init(agent="support", env="dev", capture_content=False, instrument=False)
+    content = {"input.value": "secret", "llm.input_messages.0.message.content": "secret"}
+
+    tracer = provider.get_tracer("a library")
+    with sj.conversation("c1"), sj.user("u1"), sj.turn(0), tracer.start_as_current_span("LangGraph") as root:
+        root.set_attributes(content | {"openinference.span.kind": "AGENT"})
+        root.add_event("gen_ai.user.message", {"content": "secret"})
+        sj.tool(lambda text: text)("secret")
+
+    trace = sent.trace()
+    assert (trace["agent"], trace["env"], trace["span_count"]) == ("support", "dev", 2)
+    assert (trace["conversation_id"], trace["user_id"], trace["turn"]) == ("c1", "u1", 0)
+    assert b"secret" not in b"".join(sent.bodies)
+    assert (sent.headers[0]["Authorization"], sent.headers[0]["x-vendor-key"]) == ("Bearer key", "")
+    kept = theirs.get_finished_spans()[-1]
+    assert (kept.attributes["input.value"], kept.attributes["gen_ai.conversation.id"]) == ("secret", "c1")
+    assert kept.resource.attributes["deployment.environment.name"] == "production"
+
+
+def test_content_is_what_the_server_counts_as_content():
+    names = {name.partition(":")[0] for each in conventions.NAMES.values() for name in each}
+    names = {name for name in names if not name.startswith("ai.")}
+
+    assert set(filter(CONTENT.fullmatch, names)) == set(filter(conventions.is_content, names))
+
+
+def test_a_tenant_names_the_agent(sent):
+    sj.init(tenant="acme", instrument=False)
+    sj.agent(lambda: None)()
+    with sj.tenant("globex"):
+        sj.agent(lambda: None)()
+
+    assert sj.flush()
+    assert set(graded(*sent.bodies)["agent"]) == {"acme", "globex"}
+
+
+async def test_every_shape_of_function_keeps_its_nature_and_its_children(sent, caplog):
+    class Desk:
+        @sj.step
+        def plain(self, text: str, *more, loud: bool = False) -> str:
+            """Its own words."""
+            return text
+
+        @sj.step
+        @classmethod
+        async def waits(cls, text):
+            async with sj.step("in waits"):
+                await asyncio.sleep(0)
+            return text
+
+    @sj.step
+    def counts():
+        with sj.step("in counts"):
+            try:
+                yield (yield "a")
+            except KeyError:
+                sj.step("after a yield")(lambda: None)()
+                yield "caught"
+        return "end"
+
+    @sj.step
+    async def streams():
+        with sj.step("in streams"):
+            yield "x"
+            yield (yield "y")
+
+    assert str(inspect.signature(Desk().plain)) == "(text: str, *more, loud: bool = False) -> str"
+    assert Desk.plain.__doc__ == "Its own words."
+    assert inspect.iscoroutinefunction(Desk.waits)
+    assert inspect.isgeneratorfunction(counts) and inspect.isasyncgenfunction(streams)
+    with sj.agent("root"):
+        assert (Desk().plain("p", 1, loud=True), await Desk.waits("w")) == ("p", "w")
+        counter, stream = counts(), streams()
+        assert (next(counter), counter.send("b"), counter.throw(KeyError())) == ("a", "b", "caught")
+        assert [await anext(stream), await anext(stream), await stream.asend("z")] == ["x", "y", "z"]
+        sj.step("between")(lambda: None)()
+        # As a web framework does, which gives each item to another thread.
+        with ThreadPoolExecutor() as pool:
+            assert pool.submit(next, counter, None).result() is None
+        await asyncio.create_task(stream.aclose())
+
+    spans = sent.spans()
+    names = {span["span_id"]: name for name, span in spans.items()}
+    assert {name: names.get(span["parent_id"]) for name, span in spans.items()} == {
+        "invoke_agent root": None,
+        **dict.fromkeys(["plain", "waits", "counts", "streams", "between"], "invoke_agent root"),
+        "in waits": "waits",
+        "in counts": "counts",
+        "after a yield": "in counts",
+        "in streams": "streams",
+    }
+    assert json.loads(spans["plain"]["input"]) == {"text": "p", "more": [1], "loud": True}
+    assert [spans[name]["output"] for name in ("waits", "counts", "streams")] == ["w", "abcaught", "xyz"]
+    assert (spans["streams"]["interrupted"], sent.trace()["verdict"], caplog.text) == (True, "pass", "")
+
+
+def test_exceptions_pass_through_unchanged(sent):
+    @dataclass(frozen=True)
+    class Frozen(Exception):
+        def __str__(self):
+            raise ValueError
+
+    @sj.tool
+    def refund(error):
+        raise error
+
+    for error in (Frozen(), KeyboardInterrupt(), StopIteration(), KeyError("order \ud800")):
+        with pytest.raises(type(error)) as caught, sj.user("u"), sj.agent("support"):
+            refund(error)
+        assert caught.value is error
+        assert error.__context__ is None
+
+    assert sent.spans()["execute_tool refund"]["error_type"] == "KeyError"
+    assert graded(*sent.bodies)["verdict"].to_list() == ["fail"] * 4
+
+
+def test_awkward_values_are_bounded_and_left_as_they_were(sent):
+    class Hostile(dict):
+        def items(self):
+            raise RuntimeError
+
+    loop, unread = [], iter([1])
+    loop.append(loop)
+    odd = {"loop": loop, "hostile": Hostile(), "iterator": unread, (1, 2): float("nan"), "half": "\ud800"}
+    odd |= {"big": 10**5000, "bytes": b"\xff", "client": threading.Lock()}
+    sj.step("odd")(lambda value: None)(odd)
+    sj.step("huge")(lambda *values: "y" * 10**7)("x" * 10**7, "the question", [0] * 10**6)
+
+    spans = sent.spans()
+    assert json.loads(spans["odd"]["input"]) == {
+        "loop": [CUT],
+        "hostile": "<Hostile>",
+        "iterator": "<list_iterator>",
+        "[1, 2]": "nan",
+        "half": "?",
+        "big": "<int>",
+        "bytes": "<1 bytes>",
+        "client": "<lock>",
+    }
+    assert next(unread) == 1
+    text, question, zeros = json.loads(spans["huge"]["input"])
+    assert (len(text), question, zeros[-1]) == (TEXT_LIMIT + len(CUT), "the question", CUT)
+    assert len(spans["huge"]["output"]) == TEXT_LIMIT + len(CUT)
+
+
+def test_a_server_that_hangs_costs_bounded_time_and_memory(sent, monkeypatch, caplog):
+    monkeypatch.setattr(outbox, "HELD_BYTES", 100_000)
+    sent.answering.clear()
+    began = time.monotonic()
+
+    for _ in range(300):
+        sj.step(lambda: None)()
+
+    assert sj.flush(0.05) is False
+    assert time.monotonic() - began < 5
+    assert caplog.text.count("Spanjury drops spans") == 1
+    sent.answering.set()
+    assert sj.flush()
+    assert 0 < len(normalized(*sent.bodies)) <= 50
+
+
+def test_a_replay_serves_tools_without_running_them(sent):
+    class Order(BaseModel):
+        total: Decimal
+
+    class Recording:
+        def serve(self, name, arguments):
+            asked.append((name, arguments))
+            return {"total": "9.5"} if name == "find" else ["a"]
+
+        def refuse(self, name):
+            raise LookupError(name)
+
+    @sj.tool("find")
+    def find_order(day: date, **more) -> Order:
+        pytest.fail("It ran.")
+
+    @sj.tool
+    async def lines():
+        yield pytest.fail("It ran.")
+
+    async def all_lines():
+        return [line async for line in lines()]
+
+    asked = []
+    with interception.intercepted(Recording()), ThreadPoolExecutor() as pool:
+        assert pool.submit(find_order, date(2026, 1, 2), rush=True).result() == Order(total=Decimal("9.5"))
+        assert asyncio.run(all_lines()) == ["a"]
+        with pytest.raises(TypeError):
+            find_order()
+        with pytest.raises(LookupError, match="refund"), sj.tool("refund"):
+            pytest.fail("It ran.")
+
+    assert asked == [("find", {"day": "2026-01-02", "rush": True}), ("lines", {})]
+    assert sj.tool("json")(lambda: '{"error": "Declined"}')() == '{"error": "Declined"}'
+    served = sent.spans()["execute_tool json"]
+    assert (json.loads(served["output"]), served["reported_error"]) == ('{"error": "Declined"}', "Declined")
+
+
+def test_an_agents_own_init_does_not_leave_a_run_that_is_marked_ci(monkeypatch):
+    own = {"url": "http://127.0.0.1:2", "api_key": "prod", "env": "prod", "release": "1.0", "agent": "support"}
+    monkeypatch.setenv("GITHUB_SHA", "abc")
+    expected = Settings(None, None, "support", "ci", "abc")
+
+    assert settled(None, own) == Settings(**own)
+    assert settled(settled(None, {"env": "ci"}), own) == expected
+    assert settled(settled(None, own), {"env": "ci", "url": ""}).url == ""
+    monkeypatch.setenv("SPANJURY_ENV", "ci")
+    assert settled(None, own) == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "warning"),
+    [
+        ({}, ""),
+        ({"api_key": "key"}, "a key but no address"),
+        ({"url": "http://127.0.0.1:1"}, "an address but no key"),
+        ({"url": "127.0.0.1:1", "api_key": "key"}, "must begin with http://"),
+        ({"url": "http://127.0.0.1:1", "api_key": "top\nsecret"}, "the key has a line break"),
+    ],
+)
+def test_without_an_address_and_a_key_nothing_is_sent(given, warning, provider, caplog):
+    sj.init(**given, tracer_provider=provider, instrument=False)
+
+    with sj.agent("support"):
+        assert sj.tool(lambda number: number + 1)(1) == 2
+        sj.feedback("thumbs", True)
+
+    assert sj.flush(0)
+    assert warning in caplog.text and bool(warning) == bool(caplog.text) and "secret" not in caplog.text
+
+
+def test_feedback_reaches_the_server_and_a_bad_score_costs_only_itself(project, provider, caplog):
+    sj.init(url=project.url, api_key=project.with_key("ingest").key, tracer_provider=provider, instrument=False)
+
+    with sj.agent("support", conversation="c1") as run:
+        sj.feedback("thumbs", True, comment="Quick")
+    sj.feedback("", 1, trace_id=run.trace_id)
+    sj.feedback("stars", 4, conversation_id="c1")
+
+    assert sj.flush() is False
+    scores = {(each["name"], each["value"], each["subject_id"]) for each in project.items("feedback")}
+    assert scores == {("thumbs", True, run.trace_id), ("stars", 4, "c1")}
+    assert "refused feedback with 4" in caplog.text
+
+
+PROGRAM = """
+import multiprocessing, sys
+import spanjury_sdk as sj, spanjury_sdk.gates
+assert not [name for name in sys.modules if name.startswith("opentelemetry")]
+
+@sj.agent
+def support(question):
+    sj.set_usage(1)
+    return question
+
+assert support("before init") == "before init"
+sj.init(instrument=["openai"])
+sj.init(instrument=["openai"])
+import openai
+with sj.conversation("c1"):
+    openai.OpenAI(base_url=sys.argv[1], api_key="k").chat.completions.create(
+        model="m", messages=[{"role": "user", "content": "to the model"}]
+    )
+child = multiprocessing.get_context("fork").Process(target=support, args=["in a fork"])
+child.start()
+child.join()
+support("at the end")
+"""
+
+
+def test_a_program_is_instrumented_once_and_sends_from_forks_and_at_exit(sent):
+    with ModelServer() as model:
+        command = [sys.executable, "-W", "ignore", "-c", PROGRAM, model.url]
+        ran = subprocess.run(command, env=environment(url=sent.url, api_key="k"), capture_output=True, text=True)
+
+    assert (ran.returncode, ran.stderr) == (0, "")
+    assert len(normalized(*sent.bodies)) == 3
+    traces = graded(*sent.bodies).select("user_text", "conversation_id")
+    assert dict(traces.iter_rows()) == {"to the model": "c1", "in a fork": None, "at the end": None}
