@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 import orjson
 
-from spanjury_infra.models.redaction import reply_without
+from spanjury_infra.models.redaction import message_without, reply_without
 from spanjury_infra.outbound.policy import OutboundPolicy
 from spanjury_infra.secrets import Vault, VaultLocked
 from spanjury_schemas.scenarios import Endpoint
@@ -69,7 +69,7 @@ class AgentClient:
             if isinstance(error, Forbidden) and not isinstance(error, Oversized):
                 raise NotSent(f"The endpoint may not be called: {error}.") from error
             raise NoResponse(f"The call to the endpoint failed: {error}.") from error
-        text = response.text
+        text = response.text if response.is_success else message_without(secret, response.text)
         # Some servers write each slash in JSON with a backslash.
         for spelling in (secret, secret.replace("/", r"\/")):
             text = reply_without(spelling, text)
