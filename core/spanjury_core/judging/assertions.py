@@ -1,19 +1,18 @@
 """Checks of texts and of tools' arguments."""
 
 import re
-from typing import Any
 
 import orjson
 import polars as pl
 
-from spanjury_core.judging.excerpts import cut
 from spanjury_core.judging.grades import no_content, nothing_to_grade, outcome, verdict
-from spanjury_core.judging.json_values import as_text, misfit, structured
+from spanjury_core.judging.json_values import misfit, structured
 from spanjury_core.judging.turns import Focus, Step
 from spanjury_core.reading.arguments import PLACEHOLDERS
 from spanjury_schemas.assertions import Contains, MatchesSchema, Regex, ToolArguments
 from spanjury_schemas.outcomes import Outcome
 from spanjury_schemas.words import ScoreStatus, SpanKind
+from spanjury_sdk.cases.comparing import difference
 
 _CODE_FENCE = re.compile(r"```[A-Za-z]*\n(.*)```", re.DOTALL)
 
@@ -93,27 +92,9 @@ def _call_checked(assertion: ToolArguments, call: Step) -> Outcome:
         problem: str | None = "they are not a JSON object"
     else:
         problem = misfit(arguments, assertion.json_schema) if assertion.json_schema else None
-        problem = problem or (_difference(assertion.expected, arguments, "") if assertion.expected else None)
+        problem = problem or (difference(assertion.expected, arguments) if assertion.expected else None)
     if problem and any(placeholder in problem for placeholder in PLACEHOLDERS):
         reason = f"An argument of {call.name} is masked, so it cannot be checked: {problem}."
         return outcome(ScoreStatus.UNSUPPORTED, reason, span_id=call.span_id)
     finding = f"are wrong: {problem}" if problem else "are as expected"
     return verdict(not problem, f"The arguments of {call.name} {finding}.", call.span_id)
-
-
-def _difference(expected: Any, actual: Any, path: str) -> str | None:
-    """An object may have more fields than are expected, at any depth."""
-    if isinstance(expected, dict) and isinstance(actual, dict):
-        differences = (
-            _difference(value, actual[name], place) if name in actual else f"`{place}` is missing"
-            for name, value in expected.items()
-            for place in [f"{path}.{name}".lstrip(".")]
-        )
-    elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
-        differences = (_difference(each, actual[place], f"{path}.{place}") for place, each in enumerate(expected))
-    elif expected == actual and isinstance(expected, bool) == isinstance(actual, bool):
-        return None
-    else:
-        got, wanted = (cut((as_text([each]) or "")[1:-1], 200) for each in (actual, expected))
-        return f"`{path or 'arguments'}` is {got}, not {wanted}"
-    return next(filter(None, differences), None)

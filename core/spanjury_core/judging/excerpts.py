@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from spanjury_core.judging.turns import Message, Role
+from spanjury_sdk.cases.comparing import cut
 
 Content = str | Sequence[Message]
 
@@ -16,14 +17,6 @@ _FENCE_OPENER = re.compile(r"<(?=[\s/]*trace_data)", re.IGNORECASE)
 _OTHER_BREAK = re.compile(r"[\r\v\f\x85\u2028\u2029]")
 _SHORTEST_MESSAGE = 400
 _MARKER_ROOM = 50
-
-
-def cut(text: str, limit: int) -> str:
-    """Keeps both ends."""
-    if len(text) <= limit:
-        return text
-    end = max(limit - len(f" [… {len(text):,} characters cut …] "), 0) // 2
-    return f"{text[:end]} [… {len(text) - 2 * end:,} characters cut …] {text[len(text) - end :]}"
 
 
 def fenced(name: str, text: str) -> str:

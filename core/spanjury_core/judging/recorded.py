@@ -41,12 +41,16 @@ class Recorded:
     error_message: str | None
     agent: str | None
     agent_above: str | None
+    model: str | None
+    input_tokens: int | None
+    output_tokens: int | None
     instructions_hash: int | None
     content_captured: bool
     tool_name: str | None
     tool_call_id: str | None
     arguments_hash: int | None
     result_captured: bool
+    reported_error: str | None
     requested_tools: list[dict[str, Any]]
     answered_calls: list[str]
     user_text: str | None

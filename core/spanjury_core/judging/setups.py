@@ -65,18 +65,24 @@ def agents_of(spans: Sequence[Recorded], calls: Sequence[Recorded], main: str) -
     for span in (*(each for each in spans if each.kind == SpanKind.AGENT), *calls):
         name = span.agent or span.agent_above or main
         offered = tools.setdefault(name, {})
-        for text in span.definitions:
-            offered |= _cached_tools(text) if len(text) < _CACHED_LENGTH else _tools(text)
-        # A whole request, which some libraries send as it is, lists its tools.
-        if not offered and isinstance(span.given, bytes) and span.given.startswith(b"{") and b'"tools"' in span.given:
-            request = messages.parse(span.given)
-            offered |= _tools(as_text(_in_request(request)) or "")
+        if span.definitions or not offered:
+            offered |= offered_tools(span)
         if span.about:
             descriptions[name] = span.about
     for declared in _declared(spans):
         tools.setdefault(declared.name, {}).update(declared.tools)
         descriptions[declared.name] = declared.description or descriptions.get(declared.name, "")
     return tuple(Agent(name, descriptions.get(name) or None, offered) for name, offered in tools.items())
+
+
+def offered_tools(span: Recorded) -> dict[str, str]:
+    offered: dict[str, str] = {}
+    for text in span.definitions:
+        offered |= _cached_tools(text) if len(text) < _CACHED_LENGTH else _tools(text)
+    # A whole request, which some libraries send as it is, lists its tools.
+    if not offered and isinstance(span.given, bytes) and span.given.startswith(b"{") and b'"tools"' in span.given:
+        return _tools(as_text(_in_request(messages.parse(span.given))) or "")
+    return offered
 
 
 def _in_request(request: Any) -> Any:

@@ -15,7 +15,7 @@ from spanjury_core.judging.turns import MOST_TURNS, Step, Subject, ToolRequest, 
 from spanjury_core.reading.dialogue import TEXT_LIMIT
 from spanjury_schemas.words import SpanKind
 
-__all__ = ["MOST_TURNS", "Step", "Subject", "Turn", "read_turns"]
+__all__ = ["MOST_TURNS", "Step", "Subject", "Turn", "fullest_views", "read_turns", "turn_of"]
 
 _SIGN_OF_THINKING = re.compile(rb'"(?:reasoning|thinking|thought)"')
 _NEIGHBOURS = 4
@@ -25,13 +25,13 @@ def read_turns(traces: pl.DataFrame, spans: pl.DataFrame) -> dict[str, Turn]:
     """A turn for each of one project's traces, by its id. One whose spans are gone has no content."""
     by_trace = recorded(spans)
     summaries = traces.select("trace_id", "agent", "user_text", "answer_text", "root_error").iter_rows(named=True)
-    return {each["trace_id"]: _turn(each, by_trace.get(each["trace_id"], [])) for each in summaries}
+    return {each["trace_id"]: turn_of(each, by_trace.get(each["trace_id"], [])) for each in summaries}
 
 
-def _turn(summary: dict[str, Any], spans: list[Recorded]) -> Turn:
+def turn_of(summary: dict[str, Any], spans: list[Recorded]) -> Turn:
     if not spans:
         return Turn()
-    views = _fullest_views(spans)
+    views = fullest_views(spans)
     calls = list(views.values())
     requests = {span_id: requests_of(view) for span_id, view in views.items()}
     request, answer = summary["user_text"], summary["answer_text"]
@@ -53,7 +53,7 @@ def _turn(summary: dict[str, Any], spans: list[Recorded]) -> Turn:
     )
 
 
-def _fullest_views(spans: list[Recorded]) -> dict[str, Recorded]:
+def fullest_views(spans: list[Recorded]) -> dict[str, Recorded]:
     """For each model call, the span that has its messages. The span that counts may have only its usage."""
     generations = [span for span in spans if span.kind == SpanKind.GENERATION]
     spare = {span.span_id: span for span in generations if span.content_captured and not span.model_call}

@@ -1,17 +1,14 @@
 """Measures, from 0 to 1, of how near a run came to what was expected of it."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from spanjury_core.judging.excerpts import cut
 from spanjury_core.judging.grades import no_content, outcome, reaches
 from spanjury_core.judging.turns import Focus, Subject
 from spanjury_schemas.assertions import Trajectory
 from spanjury_schemas.outcomes import Outcome
 from spanjury_schemas.words import ScoreStatus, SpanKind
-
-Names = Sequence[str]
+from spanjury_sdk.cases.comparing import ORDER_MODES, Names, departures, listed
 
 _CITATION = re.compile(
     r"\[[0-9]{1,4}\]|https?://\S|\([A-Z][^()\n]{0,80}[ ,](?:19|20)[0-9]{2}[a-z]?\)|[a-z.] \((?:19|20)[0-9]{2}\)"
@@ -39,27 +36,18 @@ TOOL_METRICS: dict[str, Callable[[Names, Names], float]] = {
     "tool_trajectory": lambda called, expected: _common_length(called, expected) / len(expected),
     "tool_f1": lambda called, expected: 2 * len({*called} & {*expected}) / (len({*called}) + len({*expected})),
     "tool_correctness": _share,
-    "strict": lambda called, expected: list(called) == list(expected),
-    "unordered": lambda called, expected: Counter(called) == Counter(expected),
-    "subset": lambda called, expected: Counter(called) <= Counter(expected),
-    "superset": lambda called, expected: Counter(called) >= Counter(expected),
+    **ORDER_MODES,
 }
+_TOLD_AS = {"tool_trajectory": "superset", "tool_correctness": "superset", "tool_f1": "unordered"}
 
 
 def tools_measured(assertion: Trajectory, subject: Subject) -> Outcome:
     if any(not turn.steps and not turn.captured for turn in subject.turns):
         return no_content()
     called, expected = [step.name for step in subject.steps(SpanKind.TOOL)], assertion.expected
-    missing, extra = Counter(expected) - Counter(called), Counter(called) - Counter(expected)
-    findings = []
-    if missing and assertion.metric != "subset":
-        findings.append(f"Missing calls: {_listed(list(missing))}.")
-    if extra and assertion.metric in ("tool_f1", "strict", "unordered", "subset"):
-        findings.append(f"Unexpected calls: {_listed(list(extra))}.")
     value = TOOL_METRICS[assertion.metric](called, expected)
-    if value < 1 and not findings:
-        findings.append(f"The calls are out of order: {_listed(called)}.")
-    return _measure(assertion, value, findings if value < 1 else [])
+    findings = [departures(_TOLD_AS.get(assertion.metric, assertion.metric), called, expected)] if value < 1 else []
+    return _measure(assertion, value, findings)
 
 
 def content_measured(assertion: Trajectory, focus: Focus) -> Outcome:
@@ -70,7 +58,7 @@ def content_measured(assertion: Trajectory, focus: Focus) -> Outcome:
         return outcome(ScoreStatus.SKIPPED, "There is no answer to check.")
     folded = answer.casefold()
     absent = [term for term in assertion.expected if term.casefold() not in folded]
-    checks = {f"The answer lacks {_listed(absent)}.": not absent} if assertion.expected else {}
+    checks = {f"The answer lacks {listed(absent)}.": not absent} if assertion.expected else {}
     if assertion.has_citations:
         checks["The answer cites no source."] = bool(_CITATION.search(answer))
     if assertion.slide_count:
@@ -101,7 +89,3 @@ def _retrieval_measured(assertion: Trajectory, subject: Subject) -> Outcome:
 def _measure(assertion: Trajectory, value: float, findings: list[str]) -> Outcome:
     reason = " ".join(findings) or f"All is as expected by {assertion.metric}."
     return outcome(ScoreStatus.OK, reason, passed=reaches(value, assertion.threshold), value=float(value))
-
-
-def _listed(names: Names) -> str:
-    return cut(", ".join(names), 600)

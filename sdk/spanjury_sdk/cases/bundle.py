@@ -1,11 +1,13 @@
 """A case, whole: it needs neither its trace nor a server."""
 
-from spanjury_sdk.cases.runs import Message, ModelCall, Run, Value
+from spanjury_sdk.cases.assertions import Assertions
+from spanjury_sdk.cases.runs import Message, ModelCall, Run, ToolCall, Value
 
 
 class Source(Value):
     trace_id: str
     cluster_id: str | None = None
+    user_id: str | None = None
 
 
 class Case(Value):
@@ -14,6 +16,7 @@ class Case(Value):
     title: str
     agent: str
     source: Source
+    assertions: Assertions = ()
     history: tuple[Message, ...] = ()
     """The turns before."""
     input: str
@@ -21,3 +24,5 @@ class Case(Value):
     """The run that failed. It is the reference trajectory too."""
     further_replies: tuple[ModelCall, ...] = ()
     """Calls that only mended code makes, recorded later from a live model."""
+    further_results: tuple[ToolCall, ...] = ()
+    """Tool calls that only mended code makes, with what they are to return. People write these."""

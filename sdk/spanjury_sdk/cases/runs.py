@@ -1,8 +1,8 @@
 """What an agent did on one input, as it is recorded in production and observed in a replay."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, ConfigDict, Discriminator, JsonValue, Tag
 
 
 class Value(BaseModel):
@@ -33,6 +33,13 @@ class ToolCall(Value):
     """Decoded. None if they were not captured."""
     result: JsonValue = None
     error: Error | None = None
+    result_captured: bool = True
+    """Tells a tool that returned None from one whose result is unknown."""
+    reported_error: str | None = None
+    """What went wrong by the tool's own word, where it returned that instead of raising."""
+    masked: bool = False
+    """Part of the arguments was replaced before it was stored."""
+    duration_ms: float | None = None
 
 
 class ModelCall(Value):
@@ -45,14 +52,27 @@ class ModelCall(Value):
     error: Error | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    duration_ms: float | None = None
+
+
+def _kind_of(step: object) -> str:
+    return "tool" if isinstance(step, ToolCall) or (isinstance(step, dict) and "name" in step) else "model"
+
+
+Step = Annotated[Annotated[ModelCall, Tag("model")] | Annotated[ToolCall, Tag("tool")], Discriminator(_kind_of)]
 
 
 class Run(Value):
-    steps: tuple[ModelCall | ToolCall, ...] = ()
+    steps: tuple[Step, ...] = ()
     """In the order in which they began."""
     answer: str | None = None
     error: Error | None = None
     """What ended it."""
+    captured: bool = True
+    """False if its texts were not recorded, so that a missing answer proves nothing."""
+    complete: bool = True
+    """False if spans were lost, so that a missing call or error proves nothing."""
+    duration_ms: float | None = None
 
     @property
     def tool_calls(self) -> list[ToolCall]:

@@ -8,6 +8,7 @@ import orjson
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from spanjury.cases import aligning
 from spanjury.web.formats import FILTERS
 from spanjury_schemas.words import Env
 
@@ -31,7 +32,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.filters |= FILTERS | {"json": lambda value: orjson.dumps(value).decode()}
+_TEMPLATES.filters |= FILTERS | aligning.FILTERS | {"json": lambda value: orjson.dumps(value).decode()}
 _TEMPLATES.tests["base64"] = lambda text: isinstance(text, str) and re.fullmatch("[A-Za-z0-9+/=\n]+", text)
 _TEMPLATES.globals["ENVS"] = list(Env)
 

@@ -1,0 +1,1 @@
+"""Turns stored traces into regression cases."""

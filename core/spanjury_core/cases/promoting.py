@@ -1,0 +1,64 @@
+"""Makes a case of a graded trace."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from spanjury_core.cases.deriving import derived_assertions
+from spanjury_core.cases.runs import Episode
+from spanjury_schemas.evaluators import Evaluator
+from spanjury_schemas.words import ScoreStatus
+from spanjury_sdk.cases.bundle import Case, Source
+from spanjury_sdk.cases.results import Finding, Status
+
+_TITLE_LENGTH = 120
+
+
+class Unfit(Exception):
+    """The trace cannot become a case, for the reason given."""
+
+
+def case_id_of(project: str, trace_id: str) -> str:
+    return hashlib.sha256(f"{project}/{trace_id}".encode()).hexdigest()[:16]
+
+
+def promoted(summary: Mapping[str, Any], episode: Episode, failed: Sequence[Evaluator], cluster_id: str | None) -> Case:
+    if not episode.run.captured:
+        raise Unfit("The trace has no prompts or replies, so there is nothing to replay. Turn content capture on.")
+    if episode.input is None:
+        raise Unfit("The trace does not show what the user asked, so there is no input to replay.")
+    never_run = [fault["step"] for fault in summary["faults"] if fault["check"] == "tool_consistency"]
+    return Case(
+        id=case_id_of(summary["project"], summary["trace_id"]),
+        version=1,
+        title=_title(summary["faults"], episode.input),
+        agent=summary["agent"],
+        source=Source(trace_id=summary["trace_id"], cluster_id=cluster_id, user_id=summary["user_id"]),
+        assertions=derived_assertions(episode.run, failed, never_run),
+        history=episode.history,
+        input=episode.input,
+        recording=episode.run,
+    )
+
+
+def _title(faults: Sequence[Mapping[str, Any]], request: str) -> str:
+    """It is cut between words, since half an e-mail address would not be known for personal data."""
+    told = [": ".join(filter(None, (each["step"], each["error_type"], each["message"]))) for each in faults]
+    words = " ".join(next(iter(told), request)[: 4 * _TITLE_LENGTH].split())
+    if len(words) > _TITLE_LENGTH:
+        words = (words[:_TITLE_LENGTH].rpartition(" ")[0] or words[:_TITLE_LENGTH]).rstrip("0123456789 ") + "…"
+    return words or "A blank request"
+
+
+def findings_of(scores: Sequence[Mapping[str, Any]]) -> dict[str, Finding]:
+    """A run's scores, as `check` takes them."""
+
+    def status(score: Mapping[str, Any]) -> Status:
+        if score["status"] != ScoreStatus.OK or score["passed"] is None:
+            return "undecided"
+        return "pass" if score["passed"] else "fail"
+
+    return {
+        each["evaluator"]: Finding(about=each["evaluator"], status=status(each), reason=each["reason"] or "")
+        for each in scores
+    }

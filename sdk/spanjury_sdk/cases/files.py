@@ -1,0 +1,122 @@
+"""Cases as YAML files, one for each."""
+
+import re
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from spanjury_sdk.cases.bundle import Case
+from spanjury_sdk.cases.documents import case_in, document_of
+
+_SUFFIXES = (".yaml", ".yml")
+_WIDTH = 110
+_PROBLEMS_SHOWN = 5
+# YAML takes these for line breaks, which only escapes keep as they are.
+_ODD_BREAKS = re.compile("[\x85\u2028\u2029]")
+_ID = re.compile(r"""^id: *["']?(.*?)["']? *(?:#.*)?$""", re.MULTILINE)
+
+
+class BadCaseFile(ValueError):
+    """Its message begins with the file's name."""
+
+
+class _Writer(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+
+def _represent_text(writer: yaml.SafeDumper, text: str) -> yaml.Node:
+    style = '"' if _ODD_BREAKS.search(text) else "|" if "\n" in text else ">" if len(text) > _WIDTH else None
+    return writer.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Writer.add_representer(str, _represent_text)
+
+
+class _Reader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        """Of two equal keys YAML keeps the last, which would drop assertions without a word."""
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key.value, str) and key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"`{key.value}` is there twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        mapping: dict[Hashable, Any] = super().construct_mapping(node, deep)
+        return mapping
+
+
+# JSON has no dates, so one that was typed without quotes means its text.
+_Reader.add_constructor("tag:yaml.org,2002:timestamp", _Reader.construct_yaml_str)
+
+
+def text_of(case: Case) -> str:
+    return yaml.dump(document_of(case), Dumper=_Writer, sort_keys=False, allow_unicode=True, width=_WIDTH)
+
+
+def load_case(path: Path | str) -> Case:
+    with _blaming(path):
+        return case_in(yaml.load(Path(path).read_bytes(), _Reader))
+
+
+def load_cases(folder: Path | str) -> list[Case]:
+    """Those in the folder and below it, in the order of their paths. It may also be one file."""
+    cases, paths = [], dict[str, Path]()
+    for path in case_files(folder):
+        cases.append(case := load_case(path))
+        if paths.setdefault(case.id, path) != path:
+            raise BadCaseFile(f"{path}: it has the id {case.id}, as {paths[case.id]} does")
+    return cases
+
+
+def case_files(folder: Path | str) -> list[Path]:
+    folder = Path(folder)
+    if not folder.exists():
+        raise BadCaseFile(f"{folder}: there is no such folder")
+    if not folder.is_dir():
+        return [folder]
+    found = (path for path in folder.rglob("*") if path.suffix.lower() in _SUFFIXES and path.is_file())
+    return sorted(path for path in found if not path.name.startswith("."))
+
+
+def save_case(case: Case, folder: Path | str) -> Path:
+    return save_cases([case], folder)[0]
+
+
+def save_cases(cases: Iterable[Case], folder: Path | str) -> list[Path]:
+    """Each replaces the file that has its id, whatever that has been renamed to."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    heads = ((_ID.search(path.read_text("utf-8-sig", "replace")), path) for path in case_files(folder))
+    existing, saved = {found[1]: path for found, path in heads if found}, []
+    for case in cases:
+        path = existing.get(case.id) or Path(folder, file_name(case))
+        path.write_text(text_of(case), "utf-8", newline="\n")
+        saved.append(path)
+    return saved
+
+
+def file_name(case: Case) -> str:
+    words = re.findall("[a-z0-9]+", case.title.lower())
+    return "-".join([*(word[:20] for word in words[:6]), re.sub(r"[^\w-]", "_", case.id, flags=re.ASCII)]) + ".yaml"
+
+
+@contextmanager
+def _blaming(path: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        problems = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
+        raise BadCaseFile(f"{path}: {'; '.join(problems[:_PROBLEMS_SHOWN])}") from error
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise BadCaseFile(f"{path}{line}: {' '.join(filter(None, (error.context, error.problem)))}") from error
+    except yaml.reader.ReaderError as error:
+        raise BadCaseFile(f"{path}: {error.reason} at byte {error.position}. Save it as UTF-8") from error
+    except (OSError, ValueError, RecursionError) as error:
+        raise BadCaseFile(f"{path}: {error}") from error
