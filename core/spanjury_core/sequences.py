@@ -32,6 +32,7 @@ def as_scores(rows: pl.DataFrame, due: pl.Expr | None = None) -> pl.DataFrame:
     absent = {name: pl.lit(None, kind) for name, kind in JUDGEMENT.items() if name not in rows.columns}
     return rows.with_columns(
         **absent,
+        applies="applies" if "applies" in rows else pl.lit(True),
         due=pl.when(status=ScoreStatus.PENDING.value).then(due).cast(TIME),
         sequence=pl.col("revision") * PER_REVISION + RANK,
         withdrawn=pl.lit(0, pl.UInt8),

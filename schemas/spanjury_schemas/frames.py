@@ -238,9 +238,18 @@ SUBJECT: Columns = {"project": pl.String, "at": TIME, "subject_id": pl.String, "
 SUBJECT_KEY = ["project", "subject_id"]
 
 SCORES = pl.Schema(
-    {**SUBJECT, **SCORE, **JUDGEMENT, "cause": pl.String, "due": TIME, "sequence": pl.Int64, "withdrawn": pl.UInt8}
+    {
+        **SUBJECT,
+        **SCORE,
+        **JUDGEMENT,
+        "applies": pl.Boolean,
+        "cause": pl.String,
+        "due": TIME,
+        "sequence": pl.Int64,
+        "withdrawn": pl.UInt8,
+    }
 )
-"""`due` is when a pending score's evaluator is to begin."""
+"""`due` is when a pending score's evaluator is to begin. One that no longer `applies` only holds its rank."""
 
 JUDGED = pl.Schema(
     {

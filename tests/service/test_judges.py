@@ -61,7 +61,8 @@ def test_a_judge_is_previewed_tried_turned_on_calibrated_and_made_to_block(proje
     assert [each["version"] for each in project.items("evaluators/right/versions")] == [2, 1]
     (score,) = (each for each in project.json(f"traces/{runs[0].id}")["scores"] if each["evaluator"] == "right")
     seen = project.until(f"traces/{score['eval_trace_id']}", purpose="internal", state="complete", scores=[])
-    assert seen["user_text"] == preview["prompts"][0]["user"]
+    assert seen["user_text"] == f"evaluator right, trace {runs[0].id}"
+    assert seen["spans"][1]["input_messages"][1]["parts"][0]["content"] == preview["prompts"][0]["user"]
     project.until("stats?purpose=internal", traces=6)
     assert "A judge saw 100%" in project.get(project.url).text
 

@@ -281,6 +281,7 @@ async def test_a_judge_of_steps_blames_its_span_and_does_not_apply_without_one(b
     plain, refunded = await grade(bench, answered("Hello."), answered("Done.", tool="refund"))
 
     assert await verdicts(bench) == {plain.id: "pass", refunded.id: "fail"}
+    assert not (await scores(bench))[plain.id]["applies"]
     assert (await scores(bench))[refunded.id]["span_id"] == refunded.spans[0].span_id.hex()
     assert (await bench.rows(tables.SIGNATURES))["step"].to_list() == ["refund"]
 

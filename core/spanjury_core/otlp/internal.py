@@ -12,6 +12,7 @@ from spanjury_schemas.words import Purpose
 
 AGENT = "spanjury"
 
+_PREVIEW = 300
 _FIELDS = {str: "string_value", int: "int_value", float: "double_value"}
 
 
@@ -47,6 +48,10 @@ def internal_traces(errands: Iterable[Errand]) -> bytes:
         describe(
             root, {PURPOSE: Purpose.INTERNAL.value} | {f"metadata.{key}": each for key, each in errand.about.items()}
         )
+        # Lists show these, and so the summary holds no second copy of the prompt.
+        subject = ", ".join(f"{key} {each}" for key, each in errand.about.items())
+        said = as_messages(user=subject), as_messages(assistant=errand.calls[-1].reply.text[:_PREVIEW])
+        describe(root, dict(zip(("gen_ai.input.messages", "gen_ai.output.messages"), said, strict=True)))
         for number, call in enumerate(errand.calls, 2):
             span = spans.add(trace_id=trace_id, span_id=number.to_bytes(8), parent_span_id=root_id)
             span.name = f"chat {call.model}{' (cached)' if call.cached_from else ''}"

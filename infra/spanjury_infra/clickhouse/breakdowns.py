@@ -72,5 +72,5 @@ async def score_tallies(db: Database, scores: Sql, subjects: tuple[Sql, Sql] | N
         scores &= sql(either, *subjects)
     query = f"""SELECT evaluator, countIf(passed) AS passes, countIf(NOT passed) AS fails,
         countIf(status = '{ScoreStatus.PENDING}') AS pending, countIf(passed IS NULL) - pending AS undecided
-        FROM scores FINAL WHERE {{}} GROUP BY evaluator"""
+        FROM scores FINAL WHERE {{}} AND applies GROUP BY evaluator"""
     return await db.select(sql(query, scores))

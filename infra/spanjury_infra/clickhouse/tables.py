@@ -9,6 +9,7 @@ from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.sql import Sql, sql
 from spanjury_infra.clickhouse.where import keyed_by, time_of
 from spanjury_schemas import clusters, explanations, frames, jobs, tasks
+from spanjury_schemas.words import SubjectType
 
 _KEYS_PER_READ = 1_000_000
 
@@ -105,6 +106,12 @@ TASKS = Table("tasks", tasks.TASKS, "subject_id")
 MEMOS = Table("memos", tasks.MEMOS, "key")
 SPENDING = Table("spending", tasks.SPENDING, "evaluator")
 SIGN_INS = Table("sign_ins", frames.SIGN_INS, "digest")
+
+
+async def read_scores(db: Database, subject_type: SubjectType, subjects: pl.DataFrame) -> pl.DataFrame:
+    """Those that apply to some rows of `traces` or `conversations`, by evaluator."""
+    scores = await SCORES.read(db, subjects.select("project", "at", subject_id=f"{subject_type}_id"))
+    return scores.filter("applies", subject_type=subject_type.value).sort("evaluator")
 
 
 async def read_spans(db: Database, keys: pl.DataFrame, only: Sql | None = None) -> pl.DataFrame:

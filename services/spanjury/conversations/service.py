@@ -56,10 +56,7 @@ async def get_conversation(db: Database, principal: Principal, conversation_id: 
     summary = await tables.CONVERSATIONS.read(db, turns.select("project", "at", "conversation_id").head(1))
     if summary.is_empty():
         raise NotFound(f"There is no conversation `{conversation_id}`.")
-    key = summary.select(
-        "project", "at", subject_id="conversation_id", subject_type=pl.lit(SubjectType.CONVERSATION.value)
-    )
-    scores = (await tables.SCORES.read(db, key)).sort("evaluator")
+    scores = await tables.read_scores(db, SubjectType.CONVERSATION, summary)
     return Conversation(**summary.row(0, named=True), trace_ids=turns["trace_id"].to_list(), scores=scores.to_dicts())
 
 

@@ -119,6 +119,7 @@ async def _wanted(runtime: Runtime, principal: Principal, evaluator: Evaluator, 
     traces = await TRACES.newest(runtime.db, past.candidates(project, evaluator, Window()), _TRACES_LOOKED_AT, None)
     if (chosen := past.chosen(evaluator, traces, sampled=False)).is_empty():
         raise NotFound("None of the newest traces meets its targeting and filters.")
+    chosen = chosen.sort("content_captured", descending=True, maintain_order=True)
     return Wanted(project, chosen["at"].to_physical()[0], chosen["subject_id"][0], None)
 
 

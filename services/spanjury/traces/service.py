@@ -45,9 +45,8 @@ async def list_traces(db: Database, principal: Principal, query: TraceQuery) -> 
 
 
 async def with_scores(db: Database, traces: pl.DataFrame) -> list[ListedTrace]:
-    keys = traces.select("project", "at", subject_id="trace_id", subject_type=pl.lit(SubjectType.TRACE.value))
-    scores = await tables.SCORES.read(db, keys)
-    by_trace = defaultdict(list, scores.sort("evaluator").rows_by_key("subject_id", named=True))
+    scores = await tables.read_scores(db, SubjectType.TRACE, traces)
+    by_trace = defaultdict(list, scores.rows_by_key("subject_id", named=True))
     return [ListedTrace(**row, scores=by_trace[row["trace_id"]]) for row in traces.to_dicts()]
 
 

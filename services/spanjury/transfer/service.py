@@ -16,8 +16,8 @@ from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.sql import Sql
 from spanjury_infra.clickhouse.where import traces_matching
 from spanjury_schemas.filters import TraceFilter
-from spanjury_schemas.frames import SCORE, SCORES, SPANS, TRACES
-from spanjury_schemas.words import ExportFormat, ExportRows
+from spanjury_schemas.frames import JUDGEMENT, SCORE, SCORES, SPANS, TRACES
+from spanjury_schemas.words import ExportFormat, ExportRows, SubjectType
 
 _TRACES_PER_PAGE = 10_000
 _SPANS_PER_PAGE = 4_000
@@ -44,14 +44,14 @@ async def _pages(db: Database, where: Sql) -> AsyncIterator[pl.DataFrame]:
 
 async def _traces(db: Database, where: Sql) -> AsyncIterator[pl.DataFrame]:
     def rows(traces: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
-        nested = scores.sort("evaluator").group_by(trace_id="subject_id").agg(scores=pl.struct(list(SCORE)))
+        nested = scores.group_by(trace_id="subject_id").agg(scores=pl.struct(*SCORE, *JUDGEMENT))
         joined = traces.join(nested, "trace_id", "left", maintain_order="left")
         return joined.select(*TraceSummary.model_fields, pl.col("scores").fill_null([])).cast({"metadata": _MAP})
 
     # The first frame has the columns, even if nothing matches.
     yield rows(TRACES.to_frame(), SCORES.to_frame())
     async for page in _pages(db, where):
-        yield rows(page, await tables.SCORES.read(db, page.select("project", "at", subject_id="trace_id")))
+        yield rows(page, await tables.read_scores(db, SubjectType.TRACE, page))
 
 
 async def _spans(db: Database, where: Sql) -> AsyncIterator[pl.DataFrame]:

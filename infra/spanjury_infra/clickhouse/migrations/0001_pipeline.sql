@@ -187,6 +187,7 @@ CREATE TABLE IF NOT EXISTS scores (
     model LowCardinality(Nullable(String)),
     cost_usd Nullable(Float64),
     eval_trace_id Nullable(String),
+    applies Bool,
     cause LowCardinality(String),
     due Nullable(DateTime64(9, 'UTC')),
     INDEX due due TYPE minmax GRANULARITY 16
