@@ -15,6 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from spanjury_schemas.calibration import MIN_PAIRS, Estimate, Figures, Matrix
+from spanjury_sdk.gate_policy import wilson
 
 Numbers = NDArray[np.float64]
 Table = Numbers
@@ -151,9 +152,8 @@ def _covariance(shares: Table) -> Numbers:
 def _wilson(count: float, total: float) -> Estimate | None:
     if not total:
         return None
-    value, centre = count / total, (count + _Z**2 / 2) / (total + _Z**2)
-    reach = _Z * sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
-    return Estimate(value=value, low=max(0, min(value, centre - reach)), high=min(1, max(value, centre + reach)))
+    low, high = wilson(count, total)
+    return Estimate(value=count / total, low=low, high=high)
 
 
 def _pearson(values: Numbers, weights: Numbers) -> Estimate | None:

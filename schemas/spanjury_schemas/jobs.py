@@ -15,6 +15,7 @@ class JobKind(StrEnum):
     EXPLAIN = auto()
     TRIAL = auto()
     BACKFILL = auto()
+    GATE = auto()
 
 
 class JobState(StrEnum):
@@ -44,7 +45,7 @@ class Job(BaseModel):
 class StoredJob(Job):
     project: str
     draft: str | None = None
-    """What a trial tries, as JSON."""
+    """What a trial tries, or a gate's `GateOrder`, as JSON."""
     cursor: str | None = None
     """Where the next step begins, in the words of the job's kind."""
     version: int = 0

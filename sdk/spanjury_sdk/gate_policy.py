@@ -1,12 +1,13 @@
 """The rules of the gate. Pure, so that they are the same with a server and without one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from math import comb, sqrt
-from statistics import fmean
+from statistics import NormalDist, fmean
 
 from spanjury_sdk.cases.bundle import Case
+from spanjury_sdk.cases.checking import check
 from spanjury_sdk.cases.results import Finding, Replay, Result, Status
 from spanjury_sdk.gates import Attempt, Change, Gate, GateRequest, GateStatus, GateSummary, Item, SourceKind, Tally
 
@@ -14,7 +15,7 @@ SIGNIFICANCE = 0.05
 CONFIRMATION = 0.015
 """Four passes against four failures are the least evidence that reaches it."""
 
-_Z = 1.959964
+_Z = NormalDist().inv_cdf(0.975)
 _WORST_FIRST: tuple[Status, ...] = ("fail", "undecided", "pass")
 # A measure, its unit, and the factor and amount by which it must grow. Timings on shared machines are noisy.
 _GROWTH = (("latency_ms", "Latency", "ms", 1.5, 1000), ("tokens", "Usage", "tokens", 1.25, 100))
@@ -25,23 +26,11 @@ def opened(gate_id: str, request: GateRequest, now: datetime) -> GateSummary:
     return GateSummary(id=gate_id, sources=request.sources, created_at=now, **asked)
 
 
-def undecided(about: str, reason: str) -> Result:
-    return Result(status="undecided", findings=(Finding(about=about, status="undecided", reason=reason),))
+def undecided(about: str, reason: str) -> Finding:
+    return Finding(about=about, status="undecided", reason=reason)
 
 
-NOT_REPLAYED = undecided("not run", "The case was not replayed.")
-
-
-def attempt_of(result: Result, replay: Replay) -> Attempt:
-    calls = replay.run.model_calls if replay.run else []
-    counts = [count for each in calls for count in (each.input_tokens, each.output_tokens) if count is not None]
-    return Attempt(
-        status=result.status,
-        findings=result.findings,
-        trace_id=replay.trace_id,
-        tokens=sum(counts) if counts else None,
-        recorded=replay.model == "recorded",
-    )
+_UNRUN = Result(status="undecided", findings=(undecided("the case did not run", "It was not replayed."),))
 
 
 def item_of(source: SourceKind, item_id: str, title: str, attempts: Sequence[Attempt], cluster_id: str | None) -> Item:
@@ -55,7 +44,7 @@ def item_of(source: SourceKind, item_id: str, title: str, attempts: Sequence[Att
         attempts=tuple(attempts),
         tally=Tally(passed=counts["pass"], failed=counts["fail"], undecided=counts["undecided"]),
         pass_share=counts["pass"] / len(attempts),
-        interval=_wilson(counts["pass"], len(attempts)) if len(attempts) > 1 else None,
+        interval=wilson(counts["pass"], len(attempts)) if len(attempts) > 1 else None,
     )
 
 
@@ -67,15 +56,33 @@ def replays_by_case(cases: Iterable[Case], replays: Iterable[Replay]) -> list[tu
     return [(case, found[case.id] or [Replay(case_id=case.id)]) for case in cases]
 
 
-def gate_locally(request: GateRequest, cases: Iterable[Case], check: Callable[[Case, Replay], Result]) -> Gate:
+def case_item(
+    case: Case,
+    replays: Sequence[Replay],
+    scores: Mapping[str | None, Mapping[str, Finding]] | None = None,
+    latencies_ms: Mapping[str, float] | None = None,
+) -> Item:
+    """Both mappings are by trace id. Without `scores`, assertions about evaluators are left to a server."""
+    attempts = []
+    for replay in replays:
+        was_run = replay.run or replay.doubts
+        result = check(case, replay, None if scores is None else scores.get(replay.trace_id, {})) if was_run else _UNRUN
+        calls = replay.run.model_calls if replay.run else []
+        attempt = Attempt(
+            status=result.status,
+            findings=result.findings,
+            trace_id=replay.trace_id,
+            latency_ms=(latencies_ms or {}).get(replay.trace_id or ""),
+            tokens=sum((each.input_tokens or 0) + (each.output_tokens or 0) for each in calls) or None,
+            recorded=replay.model == "recorded",
+        )
+        attempts.append(attempt)
+    return item_of("case", case.id, case.title, attempts, case.source.cluster_id)
+
+
+def gate_locally(request: GateRequest, cases: Iterable[Case]) -> Gate:
     """The gate over the request's replays alone, with no server and so with no baseline."""
-    items = []
-    for case, replays in replays_by_case(cases, request.replays or ()):
-        attempts = [
-            attempt_of(check(case, each) if each.run or each.doubts else NOT_REPLAYED, each) for each in replays
-        ]
-        items.append(item_of("case", case.id, case.title, attempts, case.source.cluster_id))
-    now = datetime.now(UTC)
+    items, now = [case_item(*each) for each in replays_by_case(cases, request.replays or ())], datetime.now(UTC)
     return decide(opened("local", request, now).model_copy(update={"sources": ("case",)}), items, None, now)
 
 
@@ -116,7 +123,11 @@ def compare(items: Sequence[Item], baseline: Gate | None) -> list[Item]:
             "confirmed": then is not None and change == "regressed" and _fisher(then, item.tally) <= CONFIRMATION,
         }
         marked.append(item.model_copy(update=update))
-    return sorted(marked, key=lambda each: (each.change != "regressed", _WORST_FIRST.index(each.status), each.title))
+    return worst_first(marked)
+
+
+def worst_first(items: Iterable[Item]) -> list[Item]:
+    return sorted(items, key=lambda i: (i.change != "regressed", _WORST_FIRST.index(i.status), i.title, i.id))
 
 
 def _change(now: Tally, then: Tally, threshold: float) -> Change | None:
@@ -141,9 +152,11 @@ def _fisher(better: Tally, worse: Tally) -> float:
     return ways / comb(passes + failures, drawn)
 
 
-def _wilson(passed: int, count: int) -> tuple[float, float]:
-    centre, spread = passed + _Z**2 / 2, _Z * sqrt(passed * (count - passed) / count + _Z**2 / 4)
-    return round((centre - spread) / (count + _Z**2), 4) + 0.0, round((centre + spread) / (count + _Z**2), 4)
+def wilson(count: float, total: float) -> tuple[float, float]:
+    """The 95% interval of a share."""
+    share, centre = count / total, (count + _Z**2 / 2) / (total + _Z**2)
+    reach = _Z * sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
+    return max(0, min(share, centre - reach)), min(1, max(share, centre + reach))
 
 
 def _verdict(items: Sequence[Item], pass_rate: float | None, least: float) -> tuple[GateStatus, str]:

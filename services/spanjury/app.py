@@ -27,6 +27,8 @@ from spanjury.reviews.api import router as reviews
 from spanjury.runtime import Roles, Runtime
 from spanjury.scenarios.api import router as scenarios
 from spanjury.stats.api import router as stats
+from spanjury.tracely.api import router as tracely
+from spanjury.tracely.pages import router as tracely_pages
 from spanjury.traces.api import router as traces
 from spanjury.transfer.api import router as transfer
 from spanjury.users.api import router as users
@@ -79,7 +81,9 @@ def create_app(runtime: Runtime, roles: Roles) -> FastAPI:
         ):
             api.include_router(router)
         app.include_router(api)
+        app.include_router(tracely, max_body_size=MAX_API_BODY_BYTES)
         app.include_router(pages)
+        app.include_router(tracely_pages)
         mount_static_files(app)
 
     @app.exception_handler(Refusal)

@@ -11,6 +11,9 @@ from spanjury.access.principal import Action, Principal, authenticate
 from spanjury.errors import Forbidden, Unauthenticated
 from spanjury.runtime import Runtime
 
+TRACELY_KEY = "X-Tracely-Key"
+"""Senders that were set up for Tracely may have the key in this header."""
+
 _BEARER = HTTPBearer(auto_error=False, description="A project's key.")
 
 
@@ -33,8 +36,9 @@ async def grants_of(
 ) -> list[Principal]:
     """The caller in each project that it may see, the one that it asks about first."""
     runtime, cookie = await runtime_of(request), request.cookies.get(sign_ins.COOKIE)
-    if credentials or not cookie:
-        return [await authenticate(runtime.control, credentials.credentials if credentials else None)]
+    secret = credentials.credentials if credentials else request.headers.get(TRACELY_KEY)
+    if secret or not cookie:
+        return [await authenticate(runtime.control, secret)]
     if request.method not in ("GET", "HEAD"):
         require_same_origin(request)
     grants = await sign_ins.holders(runtime, cookie)

@@ -17,13 +17,14 @@ class Action(Enum):
     INGEST = "send traces"
     GIVE_FEEDBACK = "send feedback"
     READ = "read"
+    GATE = "start a gate"
     REVIEW = "give, change or delete a person's review"
     ADMINISTER = "administer the project"
 
 
 _ALLOWED = {
     Scope.INGEST: {Action.INGEST, Action.GIVE_FEEDBACK},
-    Scope.CI: {Action.INGEST, Action.GIVE_FEEDBACK, Action.READ},
+    Scope.CI: {Action.INGEST, Action.GIVE_FEEDBACK, Action.READ, Action.GATE},
     Scope.READ: {Action.READ},
     Scope.ADMIN: set(Action),
 }

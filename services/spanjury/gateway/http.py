@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
 from starlette.requests import ClientDisconnect
 
-from spanjury.dependencies import runtime_of
+from spanjury.dependencies import TRACELY_KEY, runtime_of
 from spanjury.errors import BadRequest, Refusal, TooLarge, UnsupportedMedia, explain
 from spanjury.gateway.service import MAX_REQUEST_BYTES, sender, take
 from spanjury_core.otlp.exports import Export, Signal
@@ -56,7 +56,8 @@ for _name, _signal in _SIGNALS.items():
 
 async def _accept(request: Request, signal: Signal | None, media_type: str) -> Message:
     runtime = await runtime_of(request)
-    caller = await sender(runtime.control, request.headers.get("authorization", ""))
+    authorization = request.headers.get("authorization") or f"Bearer {request.headers.get(TRACELY_KEY, '')}"
+    caller = await sender(runtime.control, authorization)
     if media_type not in (PROTOBUF, JSON):
         raise UnsupportedMedia(f"The Content-Type must be {PROTOBUF} or {JSON}, not `{media_type}`.")
     encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"

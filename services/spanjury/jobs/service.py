@@ -60,5 +60,7 @@ async def steer_job(runtime: Runtime, principal: Principal, job_id: str, action:
     job = await get_job(runtime.db, principal, job_id)
     if job.state not in _APPLIES_TO[action]:
         raise Conflict(f"Cannot {action} a job that is {job.state}.")
+    if action == "resume" and job.kind == JobKind.GATE:
+        raise Conflict("A gate's result is final. Start another gate.")
     await command(runtime.log, Jobs, project, job.id, [JobCommand(action=action, job=job)])
     return await get_job(runtime.db, principal, job_id)

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from spanjury_schemas.jobs import JobKind, StoredJob
-from spanjury_streams.jobs import analyze, explain, regrade
+from spanjury_streams.jobs import analyze, explain, gate, regrade
 from spanjury_streams.stage import Context
 
 Step = Callable[[Context, StoredJob], Awaitable[StoredJob]]
@@ -14,4 +14,8 @@ STEPS: dict[JobKind, Step] = {
     JobKind.EXPLAIN: explain.step,
     JobKind.TRIAL: regrade.step,
     JobKind.BACKFILL: regrade.step,
+    JobKind.GATE: gate.step,
 }
+
+ON_BREAKING_OFF: dict[JobKind, Callable[[Context, StoredJob], Awaitable[None]]] = {JobKind.GATE: gate.abandon}
+"""Called with a job that has failed or was cancelled, before that is stored."""

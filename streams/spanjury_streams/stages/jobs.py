@@ -11,16 +11,18 @@ from spanjury_infra.clickhouse.tables import JOBS
 from spanjury_infra.clickhouse.where import equal, in_partitions
 from spanjury_infra.errors import Unavailable
 from spanjury_infra.log.base import Record
-from spanjury_schemas.jobs import JobCommand, JobFailed, JobState, StoredJob
+from spanjury_schemas.jobs import JobCommand, JobFailed, JobKind, JobState, StoredJob
 from spanjury_schemas.topics import Topic
-from spanjury_streams.jobs import STEPS
+from spanjury_streams.jobs import ON_BREAKING_OFF, STEPS
 from spanjury_streams.records import unpack
 from spanjury_streams.stage import FAULTS, Context, Stage
 
 logger = logging.getLogger(__name__)
 
-_AT_ONCE = 16
-_PATIENCE_S = 2
+# Gates have places of their own, because a pull request waits for each.
+_AT_ONCE, _GATES_AT_ONCE = 16, 64
+# No command is read while a tick waits for a step.
+_PATIENCE_S = 0.1
 
 
 class Jobs(Stage[list[JobCommand]]):
@@ -68,7 +70,9 @@ class Jobs(Stage[list[JobCommand]]):
 
     async def tick(self, now_ns: int) -> None:
         """Steps run side by side, so that one that waits for a model delays no other job, and no command."""
-        for job in islice(self._running.values(), _AT_ONCE):
+        gates = (job for job in self._running.values() if job.kind == JobKind.GATE)
+        others = (job for job in self._running.values() if job.kind != JobKind.GATE)
+        for job in (*islice(gates, _GATES_AT_ONCE), *islice(others, _AT_ONCE)):
             if job.id not in self._steps:
                 self._steps[job.id] = asyncio.create_task(self._step(job))
         if self._steps:
@@ -94,6 +98,8 @@ class Jobs(Stage[list[JobCommand]]):
 
     async def _store(self, job: StoredJob) -> None:
         job = job.model_copy(update={"version": job.version + 1, "updated_at": self.context.now()})
+        if job.state in (JobState.FAILED, JobState.CANCELLED) and job.kind in ON_BREAKING_OFF:
+            await ON_BREAKING_OFF[job.kind](self.context, job)
         await JOBS.write(self.db, _row(job))
         self._note(job)
 

@@ -1,0 +1,81 @@
+"""What the evaluators that cases name say of the replays' traces."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+import polars as pl
+
+from spanjury_core.judging.plans import subject_type_of
+from spanjury_infra.clickhouse import judging
+from spanjury_infra.clickhouse.tables import SCORES
+from spanjury_schemas.evaluators import Evaluator
+from spanjury_schemas.frames import TIME
+from spanjury_schemas.outcomes import Outcome
+from spanjury_schemas.tasks import TaskState
+from spanjury_schemas.words import Cause, ScoreStatus, SubjectType
+from spanjury_sdk.cases.results import Finding, Status
+from spanjury_sdk.gate_policy import undecided
+from spanjury_streams.gates.source import Sitting
+from spanjury_streams.judging import past
+from spanjury_streams.judging.mail import send_tasks
+
+# Tasks are taken in the order in which they are due, so these go before a backfill's.
+_HEAD_START = timedelta(days=1)
+_STATUSES: dict[bool | None, Status] = {True: "pass", False: "fail", None: "undecided"}
+
+
+async def findings_of(sitting: Sitting, evaluator_id: str, traces: pl.DataFrame) -> dict[str, Finding]:
+    """For each of these complete traces: its own score, or else one that is asked for and changes no verdict."""
+    evaluator = sitting.context.control.get(Evaluator, sitting.project, evaluator_id)
+    if not evaluator or not evaluator.enabled:
+        gone = undecided(evaluator_id, f"The evaluator {evaluator_id} is turned off, or does not exist.")
+        return dict.fromkeys(traces["trace_id"], gone)
+    of_traces = subject_type_of(evaluator) == SubjectType.TRACE
+    traces = traces.with_columns(
+        subject_id=pl.col("trace_id") if of_traces else pl.coalesce("conversation_id", "trace_id")
+    )
+    db, found, asked = sitting.context.db, dict[str, Finding](), set[str]()
+    async for _ in sitting.deadline.looks():
+        awaited = traces.filter(~pl.col("subject_id").is_in(list(found))).unique("subject_id")
+        scored: set[str] = set()
+        if of_traces:
+            scores = await SCORES.read(db, awaited.select("project", "at", "subject_id"))
+            scores = scores.filter(evaluator=evaluator_id, subject_type=SubjectType.TRACE.value)
+            scored = set(scores["subject_id"])
+            for score in scores.filter(pl.col("status") != ScoreStatus.PENDING).iter_rows(named=True):
+                found[score["subject_id"]] = _finding(evaluator_id, score)
+        if len(unscored := awaited.filter(~pl.col("subject_id").is_in(list(scored | asked)))):
+            subjects = await past.subjects_of(db, evaluator, unscored)
+            await send_tasks(sitting.context.log, _as_trials(subjects, evaluator, sitting))
+            asked.update(subjects["subject_id"])
+        if asked:
+            tasks = await judging.finished_tasks(db, sitting.project, evaluator_id, sitting.gate.id)
+            found |= {subject: _tried(evaluator_id, text) for subject, text in tasks["subject_id", "outcome"].rows()}
+        if found.keys() >= set(awaited["subject_id"]):
+            break
+    late = undecided(evaluator_id, f"The evaluator {evaluator_id} had not reported by the gate's deadline.")
+    return {trace_id: found.get(subject, late) for trace_id, subject in traces["trace_id", "subject_id"].rows()}
+
+
+def _as_trials(subjects: pl.DataFrame, evaluator: Evaluator, sitting: Sitting) -> pl.DataFrame:
+    return subjects.with_columns(
+        subject_type=pl.lit(subject_type_of(evaluator).value),
+        evaluator=pl.lit(evaluator.id),
+        evaluator_version=pl.lit(evaluator.version, pl.Int64),
+        cause=pl.lit(Cause.BACKFILL.value),
+        state=pl.lit(TaskState.FOR_JOB.value),
+        due=pl.lit(sitting.gate.created_at - _HEAD_START).cast(TIME),
+        job_id=pl.lit(sitting.gate.id),
+        draft=pl.lit(evaluator.model_dump_json()),
+    )
+
+
+def _tried(evaluator_id: str, outcome: str | None) -> Finding:
+    if outcome is None:
+        return undecided(evaluator_id, f"The trace changed while {evaluator_id} was grading it.")
+    return _finding(evaluator_id, dict(Outcome.model_validate_json(outcome)))
+
+
+def _finding(evaluator_id: str, score: Mapping[str, Any]) -> Finding:
+    return Finding(about=evaluator_id, status=_STATUSES[score["passed"]], reason=score["reason"])
