@@ -36,3 +36,10 @@ def fault_in(url: str, token: str) -> str | None:
     if not (token.isascii() and token.isprintable()):
         return "the key has a line break or another character that no key has"
     return None
+
+
+def cause_of(error: BaseException) -> str:
+    """The system's own words, from under the library's layers of wrapping."""
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return str(error)

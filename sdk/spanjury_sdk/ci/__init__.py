@@ -1,0 +1,1 @@
+"""The `spanjury-ci` command."""

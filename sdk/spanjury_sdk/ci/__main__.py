@@ -1,0 +1,38 @@
+"""Runs a command, and turns whatever becomes of it into an exit code."""
+
+import io
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib import import_module
+
+from spanjury_sdk.ci.arguments import parse
+from spanjury_sdk.ci.terminal import ERROR, CommandError, warn
+
+
+def run(argv: Sequence[str]) -> int:
+    arguments = parse(argv)
+    try:
+        module = import_module("spanjury_sdk.ci.pulling" if arguments.action == "pull" else "spanjury_sdk.ci.gating")
+        return int(module.run(arguments))
+    except (CommandError, OSError) as error:
+        warn(str(error))
+    except KeyboardInterrupt:
+        warn("It was interrupted.")
+    except Exception:  # noqa: BLE001
+        # Python's own code for a crash is 1, which would read as a failed gate.
+        traceback.print_exc()
+    return ERROR
+
+
+def main() -> int:
+    # A cancelled job gets to say so on its commit.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace", line_buffering=True)
+    return run(sys.argv[1:])
+
+
+if __name__ == "__main__":
+    sys.exit(main())
