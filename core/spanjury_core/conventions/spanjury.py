@@ -3,6 +3,8 @@
 from spanjury_core.conventions.table import Convention, Fact, kinds_by_name
 
 PURPOSE = "spanjury.purpose"
+SCENARIO_TURN = "scenario"
+"""The purpose of the span that we record at the root of a scenario's turn."""
 REFERENCE = "spanjury.reference"
 
 SPANJURY = Convention(

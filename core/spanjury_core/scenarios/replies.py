@@ -8,7 +8,8 @@ import orjson
 from spanjury_core.judging.excerpts import cut
 from spanjury_schemas.scenarios import Endpoint
 
-_USUAL_FIELDS = ("reply", "response", "output_text", "output", "message", "content", "text", "answer", "result")
+# The later ones may echo the request, or hold a status.
+_USUAL_FIELDS = ("reply", "answer", "response", "output_text", "output", "data", "result", "message", "content", "text")
 _SESSION_ID = re.compile(r"[ -~]{1,1000}")
 _DEEPEST = 8
 _QUOTED = 300
@@ -56,7 +57,7 @@ def _decoded(text: str) -> Any:
         value = orjson.loads(text)
     except orjson.JSONDecodeError:
         return text
-    return value if isinstance(value, str | dict | list) else text
+    return value if isinstance(value, str | dict | list) else "" if value is None else text
 
 
 def _at(value: Any, path: str) -> Any:
@@ -69,14 +70,15 @@ def _at(value: Any, path: str) -> Any:
 
 
 def _whole(value: Any, body: str, path: str | None) -> str:
-    if path and (value := _at(value, path)) is None:
-        return ""
-    if not (text := _text_in(value)):
+    reply = _at(value, path) if path else value
+    if not (path and reply):
         _refuse_an_error(value)
-    if text is None:
-        # Structured output is a reply too.
-        return "" if value in ({}, []) else orjson.dumps(value).decode() if path else body
-    return text
+    if reply is None or reply == {}:
+        return ""
+    if (text := _text_in(reply)) is not None:
+        return text
+    # Structured output is a reply too.
+    return orjson.dumps(reply).decode() if path else body
 
 
 def _text_in(value: Any, depth: int = 0) -> str | None:
@@ -88,6 +90,8 @@ def _text_in(value: Any, depth: int = 0) -> str | None:
             return value
         case {"choices": [{"message": inner} | {"delta": inner} | {"text": inner}, *_]}:
             return _text_in(inner, depth + 1) or ""
+        case {"choices": []}:
+            return ""
         case {"refusal": str() as refusal} if refusal:
             return refusal
         case {"role": "user" | "system" | "tool"} | {"type": "human" | "system" | "tool" | "reasoning" | "thinking"}:

@@ -1,4 +1,4 @@
-"""The span at the root of a turn's trace. As the outermost run, it outranks what the agent's spans say of themselves.
+"""The span at the root of a turn's trace. It outranks what the agent's spans say of themselves.
 
 It is written twice. The first copy goes out before the turn is sent, so that spans which come early, or whose turn is
 cut off by a crash, are not taken for production. It has a parent that never comes, which keeps the trace running.
@@ -13,6 +13,7 @@ from typing import Any
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
+from spanjury_core.conventions.spanjury import PURPOSE, SCENARIO_TURN
 from spanjury_core.otlp.internal import AGENT, as_messages, describe
 from spanjury_core.scenarios.played import About
 from spanjury_sdk.cases import names
@@ -23,6 +24,7 @@ ENDED = "spanjury_scenario_turn_ended"
 
 def marks(agent: str, scenario_id: str, version: int | None, conversation_id: str, about: About) -> dict[str, Any]:
     return {
+        PURPOSE: SCENARIO_TURN,
         "gen_ai.agent.name": agent,
         # A tenant that the agent's spans name would otherwise take the agent's place.
         "tenant.id": agent,

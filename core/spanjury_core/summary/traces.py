@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from spanjury_core.conventions.spanjury import SCENARIO_TURN
 from spanjury_core.reading.facts import NAME_LIMIT
 from spanjury_core.reading.normalize import PAUSE
 from spanjury_core.summary.calls import model_calls, tool_calls
@@ -198,7 +199,9 @@ def _identity(spans: pl.DataFrame) -> pl.DataFrame:
     )
     # Frameworks name their inner nodes as agents too.
     spans = spans.with_columns(workflow=_only(_run | (_kind != SpanKind.AGENT), "workflow"))
-    ordered = _run_first(spans, *columns, "workflow")
+    # A scenario's turn is what our own span says it is, even if the agent's clock is behind ours.
+    ours = spans.select("trace", "run", *columns, "workflow").filter(spans["purpose"].eq_missing(SCENARIO_TURN))
+    ordered = pl.concat([ours, _run_first(spans, *columns, "workflow")])
     return (
         ordered.group_by("trace")
         .agg(pl.col(*columns, "workflow").first(ignore_nulls=True))
