@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Protocol, get_type_hints
 
 class Interceptor(Protocol):
     def serve(self, name: str, arguments: dict[str, Any]) -> Any:
-        """The tool's result, or raises its error. The arguments are JSON values, as a trace would hold them."""
+        """The tool's result, or `UNSET` to let it run, or raises its error. The arguments are as a trace holds them."""
 
     def refuse(self, name: str) -> NoReturn:
         """Raises. A `with tool(...)` block is about to run, and only an exception can keep it from that."""

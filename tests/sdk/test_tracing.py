@@ -360,7 +360,9 @@ def test_an_agents_own_init_does_not_leave_a_run_that_is_marked_ci(monkeypatch):
     assert settled(settled(None, {"env": "ci"}), own) == expected
     assert settled(settled(None, own), {"env": "ci", "url": ""}).url == ""
     monkeypatch.setenv("SPANJURY_ENV", "ci")
-    assert settled(None, own) == expected
+    assert settled(None, own) == Settings(**own | {"env": "ci", "release": "abc"})
+    monkeypatch.setenv("SPANJURY_URL", "")
+    assert settled(None, own | {"env": "ci"}).url == ""
 
 
 @pytest.mark.parametrize(

@@ -28,10 +28,12 @@ def settled(before: Settings | None, given: dict[str, Any]) -> Settings:
     """Arguments win over earlier calls, and those over variables. But a run that is marked `ci` stays so."""
     earlier, variables = _known(vars(before)) if before else {}, _variables()
     chosen = variables | earlier | _known(given)
-    if before and before.env == _CI and given.get("env") != _CI:
+    if variables.get("env") == _CI:
+        chosen |= _known({"release": revision_in_ci().commit})
+        # An empty variable counts here, as that is how a replay says to send nothing.
+        chosen |= _known({name: os.getenv(f"SPANJURY_{name.upper()}") for name in _SET_BY_CI})
+    elif before and before.env == _CI and given.get("env") != _CI:
         chosen |= {name: getattr(before, name) for name in _SET_BY_CI}
-    elif variables.get("env") == _CI and given.get("env") != _CI:
-        chosen |= {name: variables.get(name) for name in _SET_BY_CI}
     if not variables.get("capture_content", True):
         chosen["capture_content"] = False
     chosen["release"] = chosen.get("release") or revision_in_ci().commit

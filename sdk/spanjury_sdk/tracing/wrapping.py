@@ -88,7 +88,7 @@ class _Target:
             # A call that the function would refuse is a bug that the replay must show.
             self._signature.bind(*args, **kwargs)
         result = interceptor.serve(str(self._plan.name), plain(self._named(args, kwargs)))
-        return interception.as_declared(result, self.function)
+        return UNSET if result is UNSET else interception.as_declared(result, self.function)
 
     def _named(self, args: Arguments, kwargs: Keywords) -> Keywords:
         """Defaults are left out, as they are from the call that a model asks for."""
