@@ -9,7 +9,7 @@ from spanjury_core.cases.runs import Episode
 from spanjury_schemas.evaluators import Evaluator
 from spanjury_schemas.words import ScoreStatus
 from spanjury_sdk.cases.bundle import Case, Source
-from spanjury_sdk.cases.results import Finding, Status
+from spanjury_sdk.cases.results import Finding, Result, Status
 
 _TITLE_LENGTH = 120
 
@@ -48,6 +48,21 @@ def _title(faults: Sequence[Mapping[str, Any]], request: str) -> str:
     if len(words) > _TITLE_LENGTH:
         words = (words[:_TITLE_LENGTH].rpartition(" ")[0] or words[:_TITLE_LENGTH]).rstrip("0123456789 ") + "…"
     return words or "A blank request"
+
+
+def draft_reason(case: Case, recorded: Result) -> str | None:
+    """None for a case that its own recording fails."""
+    if recorded.status == "fail":
+        return None
+    if unknown := [each.reason for each in recorded.findings if each.status == "undecided"]:
+        why = f"The recorded run fails no assertion, and some cannot be decided. {unknown[0]}"
+    else:
+        why = "The recorded run passes every assertion, so this case would not catch it again."
+    if any(call.error or call.reported_error for call in case.recording.tool_calls):
+        advice = "If the tool's error should have been avoided, or told to the user, say so in `handles_error`."
+    else:
+        advice = "Add what the answer must contain or lack, a tool that must or must not be called, or an evaluator."
+    return f"{why} {advice}"
 
 
 def findings_of(scores: Sequence[Mapping[str, Any]]) -> dict[str, Finding]:

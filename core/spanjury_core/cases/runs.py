@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from spanjury_core.cases.values import decoded, joined, messages_in, returned
+from spanjury_core.cases.values import decoded, joined, messages_in, returned, without_definitions
 from spanjury_core.judging import turns
 from spanjury_core.judging.recorded import Recorded, recorded, text_in
 from spanjury_core.judging.setups import offered_tools
@@ -78,6 +78,9 @@ def _error(span: Recorded) -> Error | None:
     if not span.failed:
         return None
     message = span.error_message or ""
+    # The OpenAI Agents SDK wraps a tool's error in words of its own.
+    if message.startswith("Error running tool") and isinstance(told := decoded(message.partition(": ")[2]), dict):
+        message = str(told.get("error") or message)
     return Error(type=span.error_type, message=message.removeprefix(f"{span.error_type}: "))
 
 
@@ -86,7 +89,7 @@ def _duration_ms(span: Recorded) -> float:
 
 
 def _model_call(span: Recorded, view: Recorded) -> ModelCall:
-    prompt = list(messages_in(view.prompt()))
+    prompt, listed = without_definitions(messages_in(view.prompt()))
     told = joined(messages.parts(messages.parse(view.instructions))) if view.instructions else ""
     if told and all(each.role != "system" for each in prompt):
         prompt.insert(0, Message(role="system", text=told))
@@ -98,7 +101,7 @@ def _model_call(span: Recorded, view: Recorded) -> ModelCall:
     return ModelCall(
         model=span.model or view.model,
         messages=tuple(prompt),
-        tools=tuple(offered_tools(view) or offered_tools(span)) or None,
+        tools=tuple(offered_tools(view) or offered_tools(span) or listed) or None,
         reply=Message(role="assistant", text=text, tool_calls=calls) if text or calls else None,
         error=_error(span),
         input_tokens=span.input_tokens,

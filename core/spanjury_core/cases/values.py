@@ -61,6 +61,18 @@ def messages_in(raw: Iterable[Any]) -> Iterator[Message]:
             yield Message(role=role, text=text, tool_calls=calls)
 
 
+def without_definitions(prompt: Iterable[Message]) -> tuple[list[Message], list[str]]:
+    """The messages, and the names of the tools that Langfuse lists among them."""
+    said, tools = [], []
+    for message in prompt:
+        match decoded(message.text) if message.role == "tool" and not message.tool_call_id else None:
+            case {"type": "function", "function": {"name": str() as name}} | {"name": str() as name, "input_schema": _}:
+                tools.append(name)
+            case _:
+                said.append(message)
+    return said, tools
+
+
 def joined(parts: Iterable[messages.Part]) -> str:
     return "\n".join(text for part in parts if part["type"] == "text" and isinstance(text := part.get("content"), str))
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from spanjury_core.judging.turns import Message, Role
-from spanjury_sdk.cases.comparing import cut
+from spanjury_sdk.cases.comparing import cut as cut
 
 Content = str | Sequence[Message]
 

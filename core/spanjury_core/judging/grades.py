@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
+from spanjury_core.judging.excerpts import cut
 from spanjury_schemas.outcomes import Judgement, Outcome, Part
 from spanjury_schemas.words import ScoreStatus
-from spanjury_sdk.cases.comparing import cut
 
 REASON_LIMIT = 2_000
 

@@ -3,13 +3,12 @@
 from collections.abc import Awaitable, Callable
 
 from spanjury_core.judging.asking import NoAnswer
-from spanjury_core.judging.excerpts import DATA_RULE, fenced, read_back, written
+from spanjury_core.judging.excerpts import DATA_RULE, cut, fenced, read_back, written
 from spanjury_core.judging.replies import without_thinking
 from spanjury_core.judging.transcripts import of_turn
 from spanjury_core.judging.turns import Message, Role, Turn
 from spanjury_schemas.providers import Prompt, Reply
 from spanjury_schemas.words import ScoreStatus
-from spanjury_sdk.cases.comparing import cut
 
 Shorten = Callable[[Prompt], Awaitable[Reply]]
 

@@ -5,8 +5,8 @@ from typing import Any
 import jsonschema_rs
 import orjson
 
+from spanjury_core.judging.excerpts import cut
 from spanjury_schemas.assertions import validator_of
-from spanjury_sdk.cases.comparing import cut
 
 
 def structured(text: str | None) -> Any:

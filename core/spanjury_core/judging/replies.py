@@ -5,13 +5,13 @@ import math
 import re
 from typing import Any
 
+from spanjury_core.judging.excerpts import cut
 from spanjury_core.judging.grades import outcome, reaches
 from spanjury_core.judging.json_values import misfit
 from spanjury_schemas.judges import Judge
 from spanjury_schemas.outcomes import Outcome
 from spanjury_schemas.providers import Reply
 from spanjury_schemas.words import ScoreStatus
-from spanjury_sdk.cases.comparing import cut
 
 _GRADE_FIELDS = {"score": "score", "boolean": "passed", "category": "category"}
 _OBJECT_START = re.compile(r'\{\s*"')

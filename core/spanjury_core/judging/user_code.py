@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, ValidationError
 
 from spanjury_core.judging.asking import RunCode
+from spanjury_core.judging.excerpts import cut
 from spanjury_core.judging.grades import outcome, reaches
 from spanjury_core.judging.json_values import structured
 from spanjury_core.judging.turns import Focus, Step, Turn
@@ -12,7 +13,6 @@ from spanjury_schemas.assertions import Code, CodeFailed
 from spanjury_schemas.entities import Name
 from spanjury_schemas.outcomes import Outcome
 from spanjury_schemas.words import Level, ScoreStatus, SpanKind
-from spanjury_sdk.cases.comparing import cut
 
 
 class _Result(BaseModel, strict=True, extra="forbid"):

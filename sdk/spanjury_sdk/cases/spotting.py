@@ -49,7 +49,8 @@ _FORMS: list[tuple[Kind, str, Callable[[str], Iterator[str]]]] = [
     ("iban", rf"{_START}[A-Za-z]{{2}}[0-9]{{2}}(?: ?[0-9A-Za-z]{{4}}){{2,7}}(?: ?[0-9A-Za-z]{{1,3}})?{_END}", _ibans),
     (
         "card",
-        rf"{_NUMBER_START}[2-6][0-9]{{3}}(?:[0-9]{{9,15}}|(?:[ -][0-9]{{4}}){{3}}|[ -][0-9]{{6}}[ -][0-9]{{4,5}}){_END}",
+        rf"{_NUMBER_START}[2-6][0-9]{{3}}"
+        rf"(?:[0-9]{{9,15}}|(?:[ -][0-9]{{4}}){{3}}|[ -][0-9]{{6}}[ -][0-9]{{4,5}}){_END}",
         _if(lambda text: not luhn_remainder(bare(text))),
     ),
     (

@@ -2,6 +2,8 @@ import asyncio
 
 from fastapi import Response
 
+from spanjury.cases.models import CaseQuery
+from spanjury.cases.service import list_cases
 from spanjury.clusters import service
 from spanjury.clusters.models import ClusterQuery, ClusterUpdate, MemberQuery
 from spanjury.jobs.service import list_jobs
@@ -34,18 +36,20 @@ async def clusters_page(view: Viewing) -> Response:
 @router.get("/{cluster_id}")
 async def cluster_page(view: Viewing, cluster_id: str) -> Response:
     async def load() -> Context:
-        cluster, members, changes, jobs = await asyncio.gather(
+        cluster, members, changes, jobs, cases = await asyncio.gather(
             service.get_cluster(view.db, view.principal, cluster_id, view.window),
             service.list_members(view.db, view.principal, cluster_id, view.query(MemberQuery, limit=25)),
             service.get_changes(view.db, view.principal, cluster_id, view.window),
             list_jobs(view.db, view.principal, Paging(limit=20)),
+            list_cases(view.db, view.principal, CaseQuery(cluster=cluster_id)),
         )
         explaining = next((job for job in jobs.items if job.parameters.get("cluster") == cluster.id), None)
         forms = {
             "resolving": fields_of(ClusterUpdate, without=["status", "title"]),
             "renaming": fields_of(ClusterUpdate, {"title": cluster.title}, without=["status", "fixed_in"]),
         }
-        return {"cluster": cluster, "members": members, "changes": changes, "explaining": explaining, **forms}
+        shown = {"cluster": cluster, "members": members, "changes": changes, "cases": cases.items}
+        return {**shown, "explaining": explaining, **forms}
 
     return await view.show_live("cluster.html", load)
 

@@ -4,6 +4,7 @@ import polars as pl
 
 from spanjury_core.clustering.explaining import prompt_about, read_advice
 from spanjury_core.judging.asking import NoAnswer
+from spanjury_core.judging.excerpts import cut
 from spanjury_infra.clickhouse import clusters
 from spanjury_infra.clickhouse.clusters import Selection
 from spanjury_infra.clickhouse.tables import EXPLANATIONS, MEMBERS
@@ -11,7 +12,6 @@ from spanjury_schemas.evaluators import Spender
 from spanjury_schemas.explanations import Explanation
 from spanjury_schemas.jobs import JobFailed, JobState, StoredJob
 from spanjury_schemas.providers import DEFAULT_MODEL, Model
-from spanjury_sdk.cases.comparing import cut
 from spanjury_streams.judging.asking import Asker, Desk
 from spanjury_streams.judging.library import Filed, Library
 from spanjury_streams.stage import Context
