@@ -1,0 +1,86 @@
+"""Loads the entry point, and calls it on a case."""
+
+import importlib
+import inspect
+import json
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from spanjury_sdk.replay.inside.tools import plain
+
+
+class Unusable(Exception):
+    """The entry point is named wrongly, or is not a function of an input."""
+
+
+def load(target: str) -> Callable[[str, list[Any]], Any]:
+    module_name, _, path = target.partition(":")
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        if f"{module_name}.".startswith(f"{error.name}."):
+            raise Unusable(f"There is no module {module_name} to import.") from error
+        raise
+    try:
+        function: Any = reduce(getattr, path.split("."), module)
+    except AttributeError as error:
+        raise Unusable(f"The module {module_name} has no {path}.") from error
+    try:
+        signature = inspect.signature(function)
+        wants_history = "history" in signature.parameters
+        # The input is the first parameter that is not the history.
+        first = [name for name in signature.parameters if name != "history"][:1]
+        by_name = list(signature.parameters)[:1] == ["history"]
+
+        def bound(text: str, history: list[Any]) -> inspect.BoundArguments:
+            earlier = {"history": history} if wants_history else {}
+            return (
+                signature.bind(**dict.fromkeys(first or ["input"], text), **earlier)
+                if by_name
+                else signature.bind(text, **earlier)
+            )
+
+        bound("", [])
+    except (TypeError, ValueError) as error:
+        raise Unusable(
+            f"{target} must take the input and, if it wants them, the turns before as `history`: {error}"
+        ) from error
+
+    def call(text: str, history: list[Any]) -> Any:
+        arguments = bound(text, history)
+        return _finished(function(*arguments.args, **arguments.kwargs))
+
+    return call
+
+
+def _finished(result: Any) -> Any:
+    if inspect.isawaitable(result) or inspect.isasyncgen(result):
+        import asyncio
+
+        # `asyncio.run` would wait for threads that the code left running.
+        return asyncio.new_event_loop().run_until_complete(_awaited(result))
+    return _streamed(list(result)) if inspect.isgenerator(result) else result
+
+
+async def _awaited(result: Any) -> Any:
+    result = await result if inspect.isawaitable(result) else result
+    return _streamed([each async for each in result]) if inspect.isasyncgen(result) else result
+
+
+def _streamed(pieces: list[Any]) -> str:
+    return "".join(answer_in(each) or "" for each in pieces)
+
+
+def answer_in(result: Any) -> str | None:
+    """The text, also of a framework's result or message."""
+    if result is None or isinstance(result, str):
+        return result
+    if isinstance(result, dict) and isinstance(result.get("messages"), list) and result["messages"]:
+        return answer_in(result["messages"][-1])
+    if hasattr(result, "final_output"):
+        return answer_in(result.final_output)
+    if hasattr(result, "content") and (hasattr(result, "role") or hasattr(result, "response_metadata")):
+        parts = result.content if isinstance(result.content, list) else [result.content or ""]
+        return "".join(each if isinstance(each, str) else plain(each).get("text", "") for each in parts)
+    return json.dumps(plain(result), ensure_ascii=False)

@@ -1,0 +1,94 @@
+"""Serves LangChain's tools, and so LangGraph's. Validation, callbacks and error handling stay LangChain's own."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any
+
+from spanjury_sdk.replay.inside.errors import RecordedError
+from spanjury_sdk.replay.inside.graph_commands import command_in
+from spanjury_sdk.replay.inside.tools import Call
+
+_BODIES = ("func", "coroutine")
+
+
+def patch(base: Any) -> None:
+    tool_class = base.BaseTool
+    initialize, run, run_async = tool_class.__init__, tool_class.run, tool_class.arun
+
+    def stand_in(tool: Any, tool_input: Any, call_id: str | None) -> Any:
+        """A copy with other bodies. A subclass may have them anywhere, but LangChain calls them by these names."""
+        function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+        # An error that the tool handled itself reaches a trace as text, with no class.
+        unknown_error = base.ToolException if tool.handle_tool_error else RecordedError
+        begin = partial(Call, tool.name, _own_arguments(tool, tool_input), function, unknown_error=unknown_error)
+
+        @wraps(tool._run)
+        def served(*args: Any, **kwargs: Any) -> Any:
+            call = begin()
+            return (
+                call.run(partial(tool._run, *args, **kwargs)) if call.runs else _result(tool, call, tool_input, call_id)
+            )
+
+        @wraps(tool._arun)
+        async def served_async(*args: Any, **kwargs: Any) -> Any:
+            if (call := begin()).runs:
+                return await call.run_async(partial(tool._arun, *args, **kwargs))
+            return _result(tool, call, tool_input, call_id)
+
+        copy = tool.model_copy()
+        vars(copy).update(_run=served, _arun=served_async)
+        return copy
+
+    @wraps(run)
+    def run_served(self: Any, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+        return run(stand_in(self, tool_input, kwargs.get("tool_call_id")), tool_input, *args, **kwargs)
+
+    @wraps(run_async)
+    async def run_served_async(self: Any, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+        return await run_async(stand_in(self, tool_input, kwargs.get("tool_call_id")), tool_input, *args, **kwargs)
+
+    @wraps(initialize)
+    def initialize_served(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        initialize(self, *args, **kwargs)
+        for name in _BODIES:
+            if body := vars(self).get(name):
+                vars(self)[name] = _served_body(self.name, body, is_async=name == "coroutine")
+
+    tool_class.__init__, tool_class.run, tool_class.arun = initialize_served, run_served, run_served_async
+
+
+def _served_body(name: str, body: Callable[..., Any], is_async: bool) -> Callable[..., Any]:
+    """For code that calls `tool.func` itself."""
+
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        return Call(name, dict(zip(inspect.signature(body).parameters, args, strict=False)) | kwargs, body)
+
+    def served(*args: Any, **kwargs: Any) -> Any:
+        return call.run(partial(body, *args, **kwargs)) if (call := begin(args, kwargs)).runs else call.declared()
+
+    async def served_async(*args: Any, **kwargs: Any) -> Any:
+        call = begin(args, kwargs)
+        return await call.run_async(partial(body, *args, **kwargs)) if call.runs else call.declared()
+
+    # LangChain reads a partial's hints from the function inside it.
+    inner = body.func if isinstance(body, partial) else body
+    wrapper: Any = wraps(inner)(served_async if is_async else served)
+    if inner is not body:
+        wrapper.__signature__ = inspect.signature(body)
+    return wrapper  # type: ignore[no-any-return]
+
+
+def _own_arguments(tool: Any, tool_input: Any) -> Any:
+    """Without the state and the like that a graph injects."""
+    if not isinstance(tool_input, dict):
+        return tool_input
+    if hasattr(tool, "_filter_injected_args"):
+        return tool._filter_injected_args(tool_input)
+    return {key: value for key, value in tool_input.items() if key in tool.args}
+
+
+def _result(tool: Any, call: Call, tool_input: Any, call_id: str | None) -> Any:
+    if command := command_in(tool.name, call.recorded(), tool_input, call_id):
+        return command
+    return (call.recorded(), None) if tool.response_format == "content_and_artifact" else call.declared()

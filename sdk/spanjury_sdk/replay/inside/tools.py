@@ -1,0 +1,97 @@
+"""Answers for a tool, from the recording."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any, NoReturn
+
+from spanjury_sdk.replay.inside import line
+from spanjury_sdk.replay.inside.errors import RecordedError, described, rebuilt
+
+# A function may be a tool of two libraries at once, and is then to be counted once.
+_let_run: ContextVar[str | None] = ContextVar("spanjury_let_run", default=None)
+
+
+def plain(value: Any) -> Any:
+    from spanjury_sdk.tracing import values
+
+    return values.plain(value)
+
+
+class Call:
+    """One call of a tool. Its body runs only if the replay's options name it, or if it `delegates` to an agent."""
+
+    def __init__(
+        self,
+        name: str,
+        arguments: Any,
+        function: Callable[..., Any] | None = None,
+        delegates: bool = False,
+        unknown_error: type[Exception] = RecordedError,
+    ) -> None:
+        self._name, self._function, self._unknown_error = name, function, unknown_error
+        asked = {"name": name, "arguments": plain(arguments), "defaults": _defaults(function), "delegates": delegates}
+        self._answer: Any = {"run": True} if _let_run.get() == name else line.ask("tools", asked)
+        self.runs = bool(self._answer.get("run"))
+
+    def recorded(self) -> Any:
+        """The result as JSON, or raises the error."""
+        if error := self._answer["error"]:
+            raise rebuilt(error["type"], error["message"], self._unknown_error)
+        return self._answer["result"]
+
+    def declared(self) -> Any:
+        from spanjury_sdk.interception import as_declared
+
+        return as_declared(self.recorded(), self._function) if self._function else self.recorded()
+
+    def run(self, body: Callable[[], Any]) -> Any:
+        with self._running() as results:
+            results.append(body())
+        return results[0]
+
+    async def run_async(self, body: Callable[[], Awaitable[Any]]) -> Any:
+        with self._running() as results:
+            results.append(await body())
+        return results[0]
+
+    @contextmanager
+    def _running(self) -> Iterator[list[Any]]:
+        results: list[Any] = []
+        token = _let_run.set(self._name)
+        try:
+            yield results
+        except Exception as error:
+            self._tell(error=described(error))
+            raise
+        else:
+            self._tell(result=plain(results[0]))
+        finally:
+            _let_run.reset(token)
+
+    def _tell(self, **ending: Any) -> None:
+        if "step" in self._answer:
+            line.ask("tools/ran", {"step": self._answer["step"], **ending})
+
+
+def _defaults(function: Callable[..., Any] | None) -> dict[str, Any]:
+    if function:
+        with suppress(TypeError, ValueError, NameError):
+            parameters = inspect.signature(function).parameters.values()
+            return {each.name: plain(each.default) for each in parameters if each.default is not each.empty}
+    return {}
+
+
+class Interceptor:
+    """For `spanjury_sdk.tool`."""
+
+    def serve(self, name: str, arguments: dict[str, Any]) -> Any:
+        from spanjury_sdk.tracing.spans import UNSET
+
+        return UNSET if (call := Call(name, arguments)).runs else call.recorded()
+
+    def refuse(self, name: str) -> NoReturn:
+        reason = f"The tool {name} is a `with` block, which a replay cannot skip. Make it a decorated function."
+        line.doubt("no_recording", reason)
+        raise line.NoRecording(reason)
