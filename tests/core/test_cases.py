@@ -123,7 +123,9 @@ def escalating(call_tool, _):
 
 
 def trimming(call_model, agent):
-    return lambda messages: call_model([agent["message"]("user", type="text", content=messages[-1]["parts"][0]["content"][:99])])
+    return lambda messages: call_model(
+        [agent["message"]("user", type="text", content=messages[-1]["parts"][0]["content"][:99])]
+    )
 
 
 def swallowing(call_model, agent):

@@ -186,11 +186,15 @@ def test_the_revision_comes_from_the_event_or_variables_or_git(monkeypatch, tmp_
             return revision_for(parse(["replay", "a:b", *options]))
 
     def git(command):
-        return subprocess.check_output(["git", "-c", "user.name=t", "-c", "user.email=t@t", *command.split()], text=True)
+        return subprocess.check_output(
+            ["git", "-c", "user.name=t", "-c", "user.email=t@t", *command.split()], text=True
+        )
 
     with GitHub() as github:
         assert revision(**github.variables(tmp_path)) == Revision(HEAD, "mend", "main", 7)
-        assert revision("--commit=c", **github.variables(tmp_path, fork=True)) == Revision("c", "stranger:mend", "main", 7)
+        assert revision("--commit=c", **github.variables(tmp_path, fork=True)) == Revision(
+            "c", "stranger:mend", "main", 7
+        )
     (tmp_path / "push.json").write_text(json.dumps({"repository": {"default_branch": "trunk"}}))
     push = {"GITHUB_EVENT_PATH": "push.json", "GITHUB_SHA": "c", "GITHUB_REF_NAME": "trunk", "GITHUB_BASE_REF": ""}
     assert revision(**push) == Revision("c", "trunk", "trunk")
