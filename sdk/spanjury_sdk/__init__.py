@@ -1,6 +1,7 @@
 """Traces an agent, and replays its failures as tests."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -10,8 +11,6 @@ else:
     def __getattr__(name):
         """Tracing loads on first use, since the server and the command line import this package without it."""
         # `from spanjury_sdk import cases` asks here first.
-        from importlib.util import find_spec
-
         if name == "__all__" or (name.isidentifier() and name[0] != "_" and not find_spec(f"{__name__}.{name}")):
             tracing = import_module(f"{__name__}.tracing")
             if name == "__all__" or name in tracing.__all__:

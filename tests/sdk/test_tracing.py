@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -248,6 +249,24 @@ async def test_every_shape_of_function_keeps_its_nature_and_its_children(sent, c
     assert (spans["streams"]["interrupted"], sent.trace()["verdict"], caplog.text) == (True, "pass", "")
 
 
+def test_a_stream_that_is_abandoned_is_closed_once(sent, caplog):
+    @sj.llm
+    async def stream():
+        try:
+            yield "a"
+        finally:
+            await asyncio.sleep(0)
+            closed.append(True)
+
+    async def begin():
+        await anext(abandoned)
+
+    closed, abandoned = [], stream()
+    asyncio.run(begin())
+
+    assert (closed, caplog.text, sent.trace()["answer_text"]) == ([True], "", "a")
+
+
 def test_exceptions_pass_through_unchanged(sent):
     @dataclass(frozen=True)
     class Frozen(Exception):
@@ -279,6 +298,7 @@ def test_awkward_values_are_bounded_and_left_as_they_were(sent):
     odd |= {"big": 10**5000, "bytes": b"\xff", "client": threading.Lock()}
     sj.step("odd")(lambda value: None)(odd)
     sj.step("huge")(lambda *values: "y" * 10**7)("x" * 10**7, "the question", [0] * 10**6)
+    assert sum(map(len, sj.step("long")(lambda: (yield from ["z" * 10**5] * 1000))())) == 10**8
 
     spans = sent.spans()
     assert json.loads(spans["odd"]["input"]) == {
@@ -294,7 +314,7 @@ def test_awkward_values_are_bounded_and_left_as_they_were(sent):
     assert next(unread) == 1
     text, question, zeros = json.loads(spans["huge"]["input"])
     assert (len(text), question, zeros[-1]) == (TEXT_LIMIT + len(CUT), "the question", CUT)
-    assert len(spans["huge"]["output"]) == TEXT_LIMIT + len(CUT)
+    assert len(spans["huge"]["output"]) == len(spans["long"]["output"]) == TEXT_LIMIT + len(CUT)
 
 
 def test_a_server_that_hangs_costs_bounded_time_and_memory(sent, monkeypatch, caplog):
@@ -401,7 +421,7 @@ def test_feedback_reaches_the_server_and_a_bad_score_costs_only_itself(project, 
 
 
 PROGRAM = """
-import multiprocessing, sys
+import multiprocessing, random, sys
 import spanjury_sdk as sj, spanjury_sdk.gates
 assert not [name for name in sys.modules if name.startswith("opentelemetry")]
 
@@ -411,17 +431,24 @@ def support(question):
     return question
 
 assert support("before init") == "before init"
-sj.init(instrument=["openai"])
-sj.init(instrument=["openai"])
+sj.init(), sj.init()
 import openai
+from langchain_core.runnables import RunnableLambda
+
+def ask(question):
+    client = openai.OpenAI(base_url=sys.argv[1], api_key="k")
+    client.chat.completions.create(model="m", messages=[{"role": "user", "content": question}])
+
 with sj.conversation("c1"):
-    openai.OpenAI(base_url=sys.argv[1], api_key="k").chat.completions.create(
-        model="m", messages=[{"role": "user", "content": "to the model"}]
-    )
+    RunnableLambda(sj.step(ask)).invoke("in a chain")
+    ask("to the model")
+random.seed(1)
 child = multiprocessing.get_context("fork").Process(target=support, args=["in a fork"])
 child.start()
 child.join()
+random.seed(1)
 support("at the end")
+assert random.random() == random.Random(1).random()
 """
 
 
@@ -431,6 +458,7 @@ def test_a_program_is_instrumented_once_and_sends_from_forks_and_at_exit(sent):
         ran = subprocess.run(command, env=environment(url=sent.url, api_key="k"), capture_output=True, text=True)
 
     assert (ran.returncode, ran.stderr) == (0, "")
-    assert len(normalized(*sent.bodies)) == 3
+    assert len(normalized(*sent.bodies)) == 6
     traces = graded(*sent.bodies).select("user_text", "conversation_id")
-    assert dict(traces.iter_rows()) == {"to the model": "c1", "in a fork": None, "at the end": None}
+    assert len(traces) == 4
+    assert dict(traces.iter_rows()) == {"in a chain": "c1", "to the model": "c1", "in a fork": None, "at the end": None}

@@ -117,8 +117,14 @@ def _cases_in_files(arguments: Namespace) -> list[Case]:
 
 def _differing(files: list[Case], active: list[Case]) -> str:
     """The server judges a replay by its own copy of the case, which is right only if that asks for the same."""
-    asked = {case.id: (case.version, case.assertions) for case in active}
-    ids = [case.id for case in files if asked.get(case.id) != (case.version, case.assertions)]
+
+    def demands(case: Case) -> object:
+        # An error that a tool returned is known by its recorded text.
+        errors = [call.result for call in case.recording.tool_calls if call.reported_error]
+        return case.version, case.assertions, errors
+
+    asked = {case.id: demands(case) for case in active}
+    ids = [case.id for case in files if asked.get(case.id) != demands(case)]
     return ", ".join(ids[:_NAMED]) + (f" and {len(ids) - _NAMED} more" if ids[_NAMED:] else "")
 
 

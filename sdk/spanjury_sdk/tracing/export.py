@@ -11,7 +11,7 @@ from opentelemetry.sdk.trace import Event, ReadableSpan, Span, SpanProcessor
 from opentelemetry.sdk.trace.export import SpanExportResult
 from opentelemetry.util.re import parse_env_headers
 
-from spanjury_sdk.tracing import labels
+from spanjury_sdk.tracing import labels, parents
 from spanjury_sdk.tracing.outbox import Outbox, flush, flush_at_exit
 from spanjury_sdk.tracing.safety import contained, warn_once
 from spanjury_sdk.tracing.settings import Settings, State
@@ -37,6 +37,7 @@ class Processor(SpanProcessor):
     @contained
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         labels.add_missing(span, labels.current(parent_context) or labels.current())
+        parents.note(span)
 
     @contained
     def on_end(self, span: ReadableSpan) -> None:

@@ -5,6 +5,7 @@ from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
 from typing import Any
 
+from spanjury_sdk.tracing.parents import AdoptingProvider
 from spanjury_sdk.tracing.safety import log
 
 # The name of each one's entry point, and the library's module. Those of web frameworks and databases are left alone.
@@ -47,4 +48,5 @@ def _instrument(library: str, points: list[EntryPoint], provider: Any) -> None:
     classes = [point.load() for point in points]
     # Making a second instance would run the singleton's __init__ again, and reset its options.
     if not any(getattr(getattr(each, "_instance", None), "is_instrumented_by_opentelemetry", 0) for each in classes):
+        provider = provider if library == "langchain" else AdoptingProvider(provider)
         classes[0]().instrument(tracer_provider=provider, **_OPTIONS.get(library, {}))

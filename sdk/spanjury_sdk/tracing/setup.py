@@ -52,13 +52,12 @@ def init(
 
 
 def _join(provider: Any, instrument: bool | Collection[str]) -> None:
-    from opentelemetry.sdk.trace import TracerProvider
-
     from spanjury_sdk.tracing.export import Processor
     from spanjury_sdk.tracing.instrumentors import turn_on
+    from spanjury_sdk.tracing.provider import new_provider
 
     if not hasattr(provider, "add_span_processor"):
-        is_unset, provider = isinstance(provider, trace.ProxyTracerProvider), TracerProvider()
+        is_unset, provider = isinstance(provider, trace.ProxyTracerProvider), new_provider()
         if is_unset:
             trace.set_tracer_provider(provider)
     if provider not in _joined:

@@ -8,10 +8,10 @@ from typing import Any
 from opentelemetry import context, trace
 from opentelemetry.trace import SpanKind, StatusCode
 
-from spanjury_sdk.tracing import labels
+from spanjury_sdk.tracing import labels, parents
 from spanjury_sdk.tracing.safety import contained
 from spanjury_sdk.tracing.settings import State
-from spanjury_sdk.tracing.values import json_of, text_of
+from spanjury_sdk.tracing.values import TEXT_LIMIT, json_of, text_of
 
 UNSET: Any = object()
 HANDOFF_FROM = "spanjury.handoff.from"
@@ -159,7 +159,7 @@ def _are_genai_messages(value: Any) -> bool:
 
 def _is_json(text: str) -> bool:
     try:
-        json.loads(text)
+        json.loads(text[:TEXT_LIMIT])
     except (ValueError, RecursionError):
         return False
     return True
@@ -181,7 +181,8 @@ def _start(plan: Plan, outside: context.Context) -> trace.Span:
     if name and kind.name_key:
         attributes[kind.name_key] = name
     title = " ".join(filter(None, [kind.operation, name])) or str(kind.word)
-    return State.tracer.start_span(title, outside, SpanKind.CLIENT if kind.remote else SpanKind.INTERNAL, attributes)
+    role = SpanKind.CLIENT if kind.remote else SpanKind.INTERNAL
+    return State.tracer.start_span(title, parents.adopted(outside), role, attributes)
 
 
 def current() -> Span:

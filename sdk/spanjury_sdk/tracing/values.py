@@ -33,6 +33,19 @@ def plain(value: Any) -> Any:
     return _Walk().plain(value, ())
 
 
+class Items:
+    """Copies of what a stream yields, up to the limits of one value."""
+
+    def __init__(self) -> None:
+        self.kept: list[Any] = []
+        self._walk, self._is_cut = _Walk(), False
+
+    def add(self, item: Any) -> None:
+        if not self._is_cut:
+            self._is_cut = self._walk.is_spent
+            self.kept.append(CUT if self._is_cut else self._walk.plain(item, ()))
+
+
 def _cut(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[:limit] + CUT
 
@@ -46,6 +59,10 @@ class _Walk:
     def __init__(self) -> None:
         # No text takes more than half of what is left, so that a large image leaves room for the question after it.
         self._characters, self._items = 2 * TEXT_LIMIT, ITEM_LIMIT
+
+    @property
+    def is_spent(self) -> bool:
+        return self._items <= 0 or self._characters <= 0
 
     def plain(self, value: Any, above: tuple[int, ...]) -> Any:
         self._items -= 1

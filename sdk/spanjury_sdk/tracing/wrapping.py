@@ -1,7 +1,8 @@
 """Puts a span around a block, or around each call of any kind of function."""
 
 import inspect
-from collections.abc import AsyncGenerator, Callable, Generator
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from dataclasses import replace
 from functools import wraps
 from types import TracebackType
@@ -12,7 +13,7 @@ from opentelemetry import context
 from spanjury_sdk import interception
 from spanjury_sdk.tracing.labels import Entered
 from spanjury_sdk.tracing.spans import UNSET, Plan, Span, start
-from spanjury_sdk.tracing.values import CUT, ITEM_LIMIT, plain
+from spanjury_sdk.tracing.values import Items, plain
 
 F = TypeVar("F", bound=Callable[..., Any])
 Arguments = tuple[Any, ...]
@@ -159,23 +160,33 @@ def _async_generator(target: _Target) -> Callable[..., Any]:
         with _Stream(target.start(args, kwargs)) as stream:
             served = target.served(args, kwargs)
             inner = target.function(*args, **kwargs) if served is UNSET else replayed(served)
-            resume, given = inner.asend, None
+            resumption = _first_step(inner)
             while True:
                 with stream.resumed:
                     try:
-                        item = await resume(given)
+                        item = await resumption
                     except StopAsyncIteration:
                         return
                 try:
-                    resume, given = inner.asend, (yield stream.noted(item))
+                    resumption = inner.asend((yield stream.noted(item)))
                 except GeneratorExit:
                     with stream.resumed:
                         await inner.aclose()
                     raise
                 except BaseException as error:  # noqa: BLE001
-                    resume, given = inner.athrow, error
+                    resumption = inner.athrow(error)
 
     return call
+
+
+def _first_step(inner: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
+    """Keeps it from the event loop, which at its end would close it at the same time as its wrapper does."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return inner.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
 
 
 def _items(served: Any) -> list[Any]:
@@ -214,18 +225,19 @@ class _Stream:
 
     def __init__(self, span: Span) -> None:
         self._span, self.resumed = span, _Resumed(span.context)
-        self._items: list[Any] = []
+        self._items = Items()
 
     def noted(self, item: Any) -> Any:
-        if len(self._items) <= ITEM_LIMIT and self._span.captures:
-            self._items.append(item if len(self._items) < ITEM_LIMIT else CUT)
+        if self._span.captures:
+            self._items.add(item)
         return item
 
     def __enter__(self) -> "_Stream":
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        is_text = not self._span.kind.is_tool and all(isinstance(each, str) for each in self._items)
-        if self._items or error is None:
-            self._span.returned("".join(self._items) if is_text else self._items)
+        items = self._items.kept
+        is_text = not self._span.kind.is_tool and all(isinstance(each, str) for each in items)
+        if items or error is None:
+            self._span.returned("".join(items) if is_text else items)
         self._span.end(error)
