@@ -49,7 +49,9 @@ def link_dependencies(requirements, site, extras=("",), seen=None):
 @pytest.fixture(scope="module")
 def python(tmp_path_factory):
     home = tmp_path_factory.mktemp("sdk")
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", home], cwd=ROOT / "sdk", check=True)
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", home], cwd=ROOT / "sdk", check=True
+    )
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", home / "venv"], check=True)
     (site,) = home.glob("venv/lib/*/site-packages")
     zipfile.ZipFile(next(home.glob("spanjury_sdk-*.whl"))).extractall(site)

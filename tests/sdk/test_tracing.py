@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import json
-import os
 import subprocess
 import sys
 import threading
@@ -421,7 +420,7 @@ def test_feedback_reaches_the_server_and_a_bad_score_costs_only_itself(project, 
 
 
 PROGRAM = """
-import multiprocessing, random, sys
+import asyncio, multiprocessing, random, sys
 import spanjury_sdk as sj, spanjury_sdk.gates
 assert not [name for name in sys.modules if name.startswith("opentelemetry")]
 
@@ -441,6 +440,7 @@ def ask(question):
 
 with sj.conversation("c1"):
     RunnableLambda(sj.step(ask)).invoke("in a chain")
+    asyncio.run(RunnableLambda(ask).ainvoke("in a task"))
     ask("to the model")
 random.seed(1)
 child = multiprocessing.get_context("fork").Process(target=support, args=["in a fork"])
@@ -458,7 +458,13 @@ def test_a_program_is_instrumented_once_and_sends_from_forks_and_at_exit(sent):
         ran = subprocess.run(command, env=environment(url=sent.url, api_key="k"), capture_output=True, text=True)
 
     assert (ran.returncode, ran.stderr) == (0, "")
-    assert len(normalized(*sent.bodies)) == 6
+    assert len(normalized(*sent.bodies)) == 8
     traces = graded(*sent.bodies).select("user_text", "conversation_id")
-    assert len(traces) == 4
-    assert dict(traces.iter_rows()) == {"in a chain": "c1", "to the model": "c1", "in a fork": None, "at the end": None}
+    assert len(traces) == 5
+    assert dict(traces.iter_rows()) == {
+        "in a chain": "c1",
+        "in a task": "c1",
+        "to the model": "c1",
+        "in a fork": None,
+        "at the end": None,
+    }

@@ -1,10 +1,13 @@
 """Puts spans under LangChain's. Its instrumentor never makes them current, so a model call would be a second trace."""
 
+import sys
 from contextvars import ContextVar
 from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
+
+from spanjury_sdk.tracing.safety import contained
 
 _SCOPE = "openinference.instrumentation.langchain"
 
@@ -18,10 +21,19 @@ def note(span: Any) -> None:
 
 def adopted(context: Context | None) -> Context | None:
     """The context, with LangChain's open span if that is further in than its own."""
-    inner = next((each for each in reversed(_started.get()) if each.is_recording()), None)
-    if inner and inner.start_time >= (getattr(trace.get_current_span(context), "start_time", None) or 0):
-        return trace.set_span_in_context(inner, context)
-    return context
+    if _SCOPE not in sys.modules:
+        return context
+    own = trace.get_current_span(context)
+    still_open = (each for each in (*_started.get(), _running_step()) if each and each.is_recording())
+    inner = max([own, *still_open], key=lambda span: getattr(span, "start_time", None) or 0)
+    return context if inner is own else trace.set_span_in_context(inner, context)
+
+
+@contained
+def _running_step() -> Any:
+    """In async code, LangChain starts its spans in copies of the context, where `note` is lost."""
+    module = sys.modules[_SCOPE]
+    return module.get_current_span() if module.LangChainInstrumentor().is_instrumented_by_opentelemetry else None
 
 
 class AdoptingProvider(trace.TracerProvider):
