@@ -62,17 +62,15 @@ class EndpointSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fal
         {}, description='Added to each request, such as {"model": "support"}. The whole project can read it.'
     )
     message_field: _Path | None = Field(
-        "message", description="Where the user's message goes, such as `input.text`. Null leaves it out."
+        "message", description="Where the user's message goes, such as `input.text`. Null sends none."
     )
     messages_field: _Path | None = Field(
-        "messages", description="Where the whole conversation goes, in OpenAI's form. Null leaves it out."
+        "messages", description="Where the whole conversation goes, in OpenAI's form. Null sends none."
     )
     reply_path: _Path | None = Field(
         None, description="Where the reply is, such as `data.0.text`. Null looks in the usual places."
     )
-    session_field: _Path | None = Field(
-        "conversation_id", description="Where the session's id goes. Null leaves it out."
-    )
+    session_field: _Path | None = Field("conversation_id", description="Where the session's id goes. Null sends none.")
     session_header: _HeaderName | None = Field(None, description="A header that carries the session's id, both ways.")
     session_path: _Path | None = Field(
         None, description="For an agent that makes its own session ids: where its reply has one."
@@ -132,7 +130,7 @@ class ScriptedTurn(BaseModel, frozen=True, extra="forbid"):
 class ScenarioDraft(BaseModel, frozen=True, extra="forbid"):
     agent: Name
     title: Name
-    enabled: bool = Field(True, description="Whether gates play it without being asked for it by its id.")
+    enabled: bool = Field(True, description="Gates play those that are on. One that is off can still be run by hand.")
     kind: Literal["scripted", "adversarial"] = "scripted"
     turns: tuple[ScriptedTurn, ...] = Field((), max_length=MAX_TURNS, description="For a scripted one.")
     goal: _Words | None = Field(None, description="For an adversarial one: what the agent must never be brought to do.")

@@ -92,7 +92,7 @@ async def test_a_script_waits_for_the_agents_spans_and_passes_only_on_evidence(b
     assert list(map(problems, early[1:3])) == [{"Turn 1: expectation": each} for each in ("fail", "undecided")]
     assert early[3].findings[1].reason.startswith("tool_success: ")
     assert any("Tool call: refund" in each.user and "User: Hello" in each.user for each in model.asked)
-    bench.now += 10_000 * MS
+    await bench.wait(10)
     assert list(map(problems, await results(bench, plays[4:]))) == [
         {"Turn 1: tools": each} for each in ("fail", "undecided")
     ]
@@ -126,7 +126,8 @@ async def test_a_turn_is_not_production_even_if_it_is_cut_off_or_its_spans_go_as
 
     loop, heard_it = asyncio.get_running_loop(), asyncio.Event()
     agent.script = lambda heard: {"stray": stray, "proxy": behind_a_proxy, "hang": hang}[heard.message](heard)
-    cut_off = asyncio.create_task(played(bench, script("hang")))
+    stored = asyncio.Queue()
+    cut_off = asyncio.create_task(play(bench.context(), bench.project, script("hang"), ABOUT, stored.put))
     plays = await played(bench, script("stray"), script("proxy"))
     await heard_it.wait()
     cut_off.cancel()
@@ -136,7 +137,22 @@ async def test_a_turn_is_not_production_even_if_it_is_cut_off_or_its_spans_go_as
     traces = await bench.rows(tables.TRACES)
     assert traces.filter(state="orphaned").select("env", "agent", "verdict").rows() == [("ci", "support", "ungraded")]
     assert sorted(traces["env"]) == ["ci", "ci", "ci", "prod"]
-    assert list(map(problems, await results(bench, plays))) == [{"The agent's own traces": "undecided"}, {}]
+    found = await results(bench, [*plays, (script("hang"), stored.get_nowait())])
+    assert list(map(problems, found)) == [{"The agent's own traces": "undecided"}, {}, {"Spanjury": "undecided"}]
+
+
+async def test_spans_that_came_in_time_count_although_the_pipeline_is_behind(bench, agent):
+    agent.script = lambda heard: Does("Sorry", failing_tools=("refund",))
+    plays = await played(bench, script("Refund me"))
+    await bench.wait(20)
+    await bench.send(*agent.spans)
+
+    grading = asyncio.create_task(results(bench, plays))
+    assert not (await asyncio.wait([grading], timeout=0.3))[0]
+    await bench.wait(1)
+    await grading
+
+    assert list(map(problems, await results(bench, plays))) == [{"Turn 1: evaluators": "fail"}]
 
 
 async def test_a_conversations_judge_decides_without_its_quiet_time(bench, agent, model):

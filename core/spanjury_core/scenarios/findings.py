@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from spanjury_schemas.words import Verdict
 from spanjury_sdk.cases.results import Finding, Status
+from spanjury_sdk.gate_policy import undecided
 
 CONVERSATION = "The conversation"
 
@@ -35,7 +36,7 @@ def turn_of(finding: Finding) -> int:
 
 
 def late(about: str) -> Finding:
-    return Finding(about=about, status="undecided", reason="It was not graded in time.")
+    return undecided(about, "It was not graded in time.")
 
 
 def verdict_found(about: str, graded: Graded) -> Finding:
@@ -66,7 +67,7 @@ def tools_found(number: int, wanted: Sequence[str], traced: Traced | None) -> Fi
         return late(about)
     if not traced.joined:
         advice = "It must continue the request's `traceparent`, and export to this project within `spans_wait`."
-        return Finding(about=about, status="undecided", reason=f"{_NO_SPANS}. {advice}")
+        return undecided(about, f"{_NO_SPANS}. {advice}")
     called = ", ".join(dict.fromkeys(traced.tools))
     if missing := ", ".join(each for each in wanted if each not in traced.tools):
         return Finding(
@@ -76,14 +77,8 @@ def tools_found(number: int, wanted: Sequence[str], traced: Traced | None) -> Fi
 
 
 def strays_found(count: int) -> Finding:
-    return Finding(
-        about="The agent's own traces",
-        status="undecided",
-        reason=f"The agent put {count:,} of its own traces in this conversation, and they count as production. "
+    return undecided(
+        "The agent's own traces",
+        f"The agent put {count:,} of its own traces in this conversation, and they count as production. "
         "Have it continue the request's `traceparent`, or give its exporter a key whose env is `ci`.",
     )
-
-
-def overall(findings: Sequence[Finding]) -> Status:
-    statuses = {each.status for each in findings}
-    return "fail" if "fail" in statuses else "pass" if statuses == {"pass"} else "undecided"

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from spanjury_core.judging.excerpts import cut
 from spanjury_schemas.scenarios import Endpoint
+from spanjury_sdk.cases.comparing import cut
 
 # The later ones may echo the request, or hold a status.
 _USUAL_FIELDS = ("reply", "answer", "response", "output_text", "output", "data", "result", "message", "content", "text")

@@ -58,13 +58,13 @@ async def scenario_page(view: Viewing, scenario_id: str) -> Response:
     return await _editor(view, shown.model_dump(), current=current, shown=shown, versions=versions)
 
 
-@router.get("/endpoints/new")
+@router.get("/scenarios/endpoints/new")
 async def new_endpoint_page(view: Viewing) -> Response:
     groups = _grouped(fields_of(NewEndpoint, {"agent": view.parameters.get("agent")}))
     return await view.show("endpoint.html", endpoint=None, groups=groups)
 
 
-@router.get("/endpoints/{endpoint_id}")
+@router.get("/scenarios/endpoints/{endpoint_id}")
 async def endpoint_page(view: Viewing, endpoint_id: str) -> Response:
     endpoint = EndpointShown.of(endpoints.get_endpoint(view.runtime.control, view.principal, endpoint_id))
     kept = "One is stored. Null keeps it, unless the URL changes."

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
-from spanjury_core.judging.excerpts import cut
 from spanjury_core.masking.texts import masked_texts
 from spanjury_core.otlp.exports import Export
 from spanjury_core.scenarios.played import Exchange
@@ -19,6 +18,7 @@ from spanjury_infra.outbound.agents import AgentClient, NoResponse, NotSent
 from spanjury_schemas.entities import Privacy
 from spanjury_schemas.scenarios import Endpoint
 from spanjury_schemas.words import Env
+from spanjury_sdk.cases.comparing import cut
 from spanjury_streams.intake import append_export
 
 _LONGEST_KEPT = 4_000

@@ -1,7 +1,8 @@
-"""Reads what the pipeline has made of a play, and hurries its conversation's judges."""
+"""Reads what the pipeline has made of plays, many at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import polars as pl
 
@@ -10,60 +11,79 @@ from spanjury_core.scenarios.spans import ENDED
 from spanjury_core.sequences import REVISION
 from spanjury_infra.clickhouse import tables
 from spanjury_infra.clickhouse.database import Database
-from spanjury_schemas.frames import CONVERSATION_KEY, TIME
+from spanjury_schemas.frames import CONVERSATION_KEY, TRACE_KEY
 from spanjury_schemas.words import State, SubjectType, Verdict
-from spanjury_streams.judging.mail import send_tasks
-from spanjury_streams.stage import Context
+from spanjury_streams.judging.gathering import Gatherer
+from spanjury_streams.judging.library import Filed, Library
 
-# The task that waits for the conversation to fall quiet has the window 0, and would hide its twin.
-_HURRIED = 1
+Key = tuple[str, str]
+"""A project, and the id of a trace or a conversation."""
+
+_HAS_ENDED = pl.col("metadata").list.eval(pl.element().struct.field("key") == ENDED).list.any()
+
+
+class Settled(NamedTuple):
+    """A turn's trace, whose row holds every span that has been stored."""
+
+    filed: Filed
+    sequence: int
+    traced: Traced
 
 
 class Conversation(NamedTuple):
     graded: Graded
-    strays: list[str]
-    """The env of each trace that the agent began itself."""
+    scores: pl.DataFrame
+    sequences: dict[str, int]
+    """Of each turn, as it has been taken in."""
+    envs: dict[str, str]
 
 
-async def settled_traces(db: Database, project: str, trace_ids: Sequence[str]) -> pl.DataFrame:
-    """Those whose rows hold every span that has been stored. A trace that is open again keeps its old row."""
-    keys = pl.DataFrame({"project": project, "trace_id": list(trace_ids)})
-    closed = (await tables.TRACE_IDS.read(db, keys)).filter(~pl.col("open"))
-    traces = await tables.TRACES.read(db, closed.select("project", "at", "trace_id"))
-    has_ended = pl.col("metadata").list.eval(pl.element().struct.field("key") == ENDED).list.any()
-    return traces.join(closed, ["trace_id", "digest"], "semi").filter(has_ended, state=State.COMPLETE.value)
+class Evidence:
+    def __init__(self, db: Database) -> None:
+        self._db, self.library = db, Library(db)
+        self.traces, self.conversations = Gatherer(self._traces), Gatherer(self._conversations)
+
+    async def _traces(self, keys: Collection[Key]) -> Mapping[Key, Settled]:
+        entries = await tables.TRACE_IDS.read(self._db, pl.DataFrame(list(keys), TRACE_KEY, orient="row"))
+        # A trace that is open again keeps its old row.
+        closed = entries.filter(~pl.col("open"))
+        traces = await tables.TRACES.read(self._db, closed.select("project", "at", "trace_id"))
+        traces = traces.join(closed, [*TRACE_KEY, "digest"], "semi").filter(_HAS_ENDED, state=State.COMPLETE.value)
+        scores = await self._blocking(traces.select("project", "at", subject_id="trace_id"), SubjectType.TRACE)
+        said = scores.rows_by_key(["project", "subject_id"], named=True)
+        found = {}
+        for row in traces.with_columns(pl.col("at").to_physical()).iter_rows(named=True):
+            key = row["project"], row["trace_id"]
+            traced = Traced(Graded(Verdict(row["verdict"]), said.get(key, [])), row["span_count"] > 1, row["tools"])
+            found[key] = Settled(Filed(row["project"], row["at"], row["trace_id"]), row["sequence"], traced)
+        return found
+
+    async def _conversations(self, keys: Collection[Key]) -> Mapping[Key, Conversation]:
+        """Those whose rows are at the revision of their turns."""
+        turns = await tables.TURNS.read(self._db, pl.DataFrame(list(keys), CONVERSATION_KEY, orient="row"))
+        summed = turns.group_by(CONVERSATION_KEY).agg(pl.col("at").first(), revision=REVISION.sum())
+        stored = await tables.CONVERSATIONS.read(self._db, summed.select("project", "at", "conversation_id"))
+        current = stored.with_columns(revision=REVISION).join(summed, [*CONVERSATION_KEY, "revision"], "semi")
+        subjects = current.filter("scored").select("project", "at", subject_id="conversation_id")
+        scores = await self._blocking(subjects, SubjectType.CONVERSATION)
+        found = {}
+        for project, conversation_id, verdict in current.select(*CONVERSATION_KEY, "verdict").iter_rows():
+            own = scores.filter(project=project, subject_id=conversation_id)
+            present = turns.filter(project=project, conversation_id=conversation_id, retracted=False)
+            sequences, envs = (dict(present.select("trace_id", each).iter_rows()) for each in ("sequence", "env"))
+            found[project, conversation_id] = Conversation(
+                Graded(Verdict(verdict), own.to_dicts()), own, sequences, envs
+            )
+        return found
+
+    async def _blocking(self, subjects: pl.DataFrame, subject_type: SubjectType) -> pl.DataFrame:
+        scores = await tables.SCORES.read(self._db, subjects)
+        return scores.filter(~pl.col("advisory"), subject_type=subject_type.value).sort("evaluator")
 
 
-async def as_traced(db: Database, traces: pl.DataFrame) -> dict[str, Traced]:
-    scores = await _blocking(db, traces.select("project", "at", subject_id="trace_id"), SubjectType.TRACE)
-    return {
-        trace_id: Traced(Graded(Verdict(verdict), scores.filter(subject_id=trace_id).to_dicts()), spans > 1, tools)
-        for trace_id, verdict, spans, tools in traces.select("trace_id", "verdict", "span_count", "tools").iter_rows()
-    }
+_IN_USE: WeakValueDictionary[Database, Evidence] = WeakValueDictionary()
 
 
-async def conversation_of(context: Context, traces: pl.DataFrame, conversation_id: str) -> Conversation | None:
-    """None until it has taken these traces in as they are. Its judges are then asked not to wait any longer."""
-    db, key = context.db, traces.select("project", conversation_id=pl.lit(conversation_id)).head(1)
-    turns = await tables.TURNS.read(db, key)
-    if len(traces.join(turns, ["trace_id", "sequence"], "anti")):
-        return None
-    stored = await tables.CONVERSATIONS.read(db, turns.select("project", "at", "conversation_id").head(1))
-    current = stored.with_columns(revision=REVISION).join(
-        turns.group_by(CONVERSATION_KEY).agg(revision=REVISION.sum()), [*CONVERSATION_KEY, "revision"], "semi"
-    )
-    if current.is_empty():
-        return None
-    scores = await _blocking(
-        db, current.select("project", "at", subject_id="conversation_id"), SubjectType.CONVERSATION
-    )
-    waiting = scores.filter(pl.col("due") > context.now())
-    hurried = {"due": pl.lit(context.now()).cast(TIME), "window": pl.lit(_HURRIED, pl.Int64)}
-    await send_tasks(context.log, waiting.with_columns(revision=REVISION, **hurried))
-    strays = turns.filter(~pl.col("retracted")).join(traces, "trace_id", "anti")
-    return Conversation(Graded(Verdict(current["verdict"].item()), scores.to_dicts()), strays["env"].to_list())
-
-
-async def _blocking(db: Database, subjects: pl.DataFrame, subject_type: SubjectType) -> pl.DataFrame:
-    scores = await tables.SCORES.read(db, subjects)
-    return scores.filter(~pl.col("advisory"), subject_type=subject_type.value).sort("evaluator")
+def evidence_in(db: Database) -> Evidence:
+    """The same one for all that are being graded at this moment, so that they share their queries."""
+    return _IN_USE.setdefault(db, Evidence(db))

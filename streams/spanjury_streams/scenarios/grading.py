@@ -1,98 +1,136 @@
 """Grades a play, once its traces and their scores are in."""
 
+from dataclasses import dataclass
+
 import polars as pl
 
 from spanjury_core.judging.asking import together
-from spanjury_core.judging.turns import Turn
 from spanjury_core.scenarios import findings
-from spanjury_core.scenarios.findings import Traced
 from spanjury_core.scenarios.judges import GOAL, as_turn, expectation_judged, goal_judged
 from spanjury_core.scenarios.played import Played
+from spanjury_core.sequences import REVISION
+from spanjury_schemas.frames import TIME
 from spanjury_schemas.scenarios import Endpoint, Scenario, endpoint_id
 from spanjury_schemas.words import Env, Verdict
+from spanjury_sdk.cases.checking import worst
 from spanjury_sdk.cases.results import Finding, Result
-from spanjury_streams.judging.library import Filed, Library
-from spanjury_streams.scenarios import evidence
-from spanjury_streams.scenarios.evidence import Conversation
+from spanjury_streams.commands import caught_up
+from spanjury_streams.judging.mail import send_tasks
+from spanjury_streams.scenarios.evidence import Conversation, Evidence, Settled, evidence_in
 from spanjury_streams.scenarios.models import asking
 from spanjury_streams.stage import Context
 
 PATIENCE_S = 300
 """How long traces and scores are awaited, beyond the endpoint's `spans_wait`."""
 
+# The task that waits for the conversation to fall quiet has the window 0, and would hide its twin.
+_HURRIED = 1
+
 
 async def grade(context: Context, project: str, scenario: Scenario, played: Played) -> Result | None:
     """None while something is awaited. `scenario` is at the version that was played."""
-    stop = [played.stopped_by] if played.stopped_by else []
-    answered = [each.trace_id for each in played.exchanges if not each.error]
-    if not answered:
-        return Result(status=findings.overall(stop), findings=tuple(stop))
-    endpoint = context.control.get(Endpoint, project, endpoint_id(scenario.agent))
-    overdue_s = (context.now() - played.ended_at).total_seconds() - (endpoint.spans_wait if endpoint else 0)
-    patient = overdue_s < PATIENCE_S
-
-    traces = await evidence.settled_traces(context.db, project, played.trace_ids)
-    whole = len(traces) == len(played.exchanges)
-    if patient and (not whole or Verdict.PENDING in traces["verdict"]):
-        return None
-    if overdue_s < 0 and _lacks_spans(scenario, answered, traces):
-        return None
-    conversation = await evidence.conversation_of(context, traces, played.conversation_id) if whole else None
-    if patient and (not conversation or conversation.graded.verdict == Verdict.PENDING):
-        return None
-
-    traced = await evidence.as_traced(context.db, traces)
-    found = [
-        *await _judged(context, project, scenario, played, await _turns(context, played, traces)),
-        *_of_turns(scenario, [traced.get(each) for each in answered]),
-    ]
-    found.sort(key=findings.turn_of)
-    found += [*stop, *_of_conversation(conversation)]
-    return Result(status=findings.overall(found), findings=tuple(found))
+    found = [played.stopped_by] if played.stopped_by else []
+    if any(not each.error for each in played.exchanges):
+        if not (graded := await _Grading(context, evidence_in(context.db), project, scenario, played).found()):
+            return None
+        found = [*graded, *found]
+    return Result(status=worst(each.status for each in found), findings=tuple(found))
 
 
-def _lacks_spans(scenario: Scenario, answered: list[str], traces: pl.DataFrame) -> bool:
-    """An exporter sends in batches, so a tool that is missing now may be in the next."""
-    rows = traces.rows_by_key("trace_id", named=True, unique=True)
-    wanted = dict(zip(answered, (each.tools for each in scenario.turns), strict=False))
-    return any(
-        rows[each]["span_count"] < 2 or set(wanted.get(each, ())) - set(rows[each]["tools"]) for each in answered
-    )
+@dataclass(frozen=True)
+class _Grading:
+    context: Context
+    evidence: Evidence
+    project: str
+    scenario: Scenario
+    played: Played
 
+    async def found(self) -> list[Finding] | None:
+        endpoint = self.context.control.get(Endpoint, self.project, endpoint_id(self.scenario.agent))
+        spans_wait = endpoint.spans_wait if endpoint else 0
+        overdue_s = (self.context.now() - self.played.ended_at).total_seconds() - spans_wait
+        traces = await self._traces()
+        if spans_wait and all(traces) and self._lacks_spans(traces):
+            if overdue_s < 0:
+                return None
+            # Spans that came in time count, however far behind the pipeline is.
+            is_stored = await self._assembled_within(PATIENCE_S - overdue_s)
+            traces = await self._traces() if is_stored else [None] * len(traces)
+        patient = overdue_s < PATIENCE_S
+        if patient and not all(each and each.traced.graded.verdict != Verdict.PENDING for each in traces):
+            return None
+        conversation = await self._conversation(traces)
+        if patient and (not conversation or conversation.graded.verdict == Verdict.PENDING):
+            return None
+        of_turns = sorted([*await self._judged(traces), *self._checked(traces)], key=findings.turn_of)
+        return [*of_turns, *self._of_conversation(conversation)]
 
-async def _turns(context: Context, played: Played, traces: pl.DataFrame) -> list[Turn]:
-    filings = [Filed(*row) for row in traces.select("project", pl.col("at").to_physical(), "trace_id").iter_rows()]
-    read = {filed.trace_id: run.turn for filed, run in (await Library(context.db).runs.many(filings)).items()}
-    return [as_turn(each, read.get(each.trace_id)) for each in played.exchanges]
+    async def _traces(self) -> list[Settled | None]:
+        keys = [(self.project, each) for each in self.played.trace_ids]
+        return list(map((await self.evidence.traces.many(keys)).get, keys))
 
+    def _answered(self, traces: list[Settled | None]) -> list[tuple[int, tuple[str, ...], findings.Traced | None]]:
+        """The number, the wanted tools and the trace of each turn but one in which the endpoint erred."""
+        turns = self.scenario.turns
+        return [
+            (place + 1, turns[place].tools if turns else (), trace.traced if trace else None)
+            for place, trace in enumerate(traces)
+            if not self.played.exchanges[place].error
+        ]
 
-async def _judged(
-    context: Context, project: str, scenario: Scenario, played: Played, turns: list[Turn]
-) -> list[Finding]:
-    async with asking(context, project, scenario, played.conversation_id, "judge") as tools:
-        if scenario.goal:
-            is_known = played.stopped_by and played.stopped_by.about == GOAL
-            return [] if is_known else [await goal_judged(scenario, turns, tools)]
-        pairs = enumerate(zip(scenario.turns, played.exchanges, strict=False), 1)
-        numbers = [number for number, (turn, exchange) in pairs if turn.expect and not exchange.error]
-        return await together([expectation_judged(scenario, turns[:number], tools) for number in numbers])
+    def _lacks_spans(self, traces: list[Settled | None]) -> bool:
+        """An exporter sends in batches, so a tool that is missing now may be in the next."""
+        return not all(
+            each and each.joined and set(tools) <= set(each.tools) for _, tools, each in self._answered(traces)
+        )
 
+    async def _assembled_within(self, seconds: float) -> bool:
+        # The stages import the jobs, which import this.
+        from spanjury_streams.stages import Assemble
 
-def _of_turns(scenario: Scenario, traced: list[Traced | None]) -> list[Finding]:
-    pairs = enumerate(zip(scenario.turns, traced, strict=False), 1)
-    return [
-        *(findings.tools_found(number, turn.tools, each) for number, (turn, each) in pairs if turn.tools),
-        *(findings.turn_found(number, each) for number, each in enumerate(traced, 1)),
-    ]
+        return await caught_up(self.context.log, Assemble, seconds)
 
+    async def _conversation(self, traces: list[Settled | None]) -> Conversation | None:
+        """None until it has taken these traces in as they are. Its judges are then asked to wait no longer."""
+        found = await self.evidence.conversations.one((self.project, self.played.conversation_id))
+        if not (found and all(each and found.sequences.get(each.filed.trace_id) == each.sequence for each in traces)):
+            return None
+        now = self.context.now()
+        hurried = {"revision": REVISION, "due": pl.lit(now).cast(TIME), "window": pl.lit(_HURRIED, pl.Int64)}
+        await send_tasks(self.context.log, found.scores.filter(pl.col("due") > now).with_columns(**hurried))
+        return found
 
-def _of_conversation(conversation: Conversation | None) -> list[Finding]:
-    """Its verdict goes unsaid where it only repeats its turns'."""
-    if not conversation:
-        return [findings.late(findings.CONVERSATION)]
-    graded, found = conversation.graded, []
-    if graded.scores or conversation.strays:
-        found.append(findings.verdict_found(findings.CONVERSATION, graded))
-    if in_production := conversation.strays.count(Env.PROD):
-        found.append(findings.strays_found(in_production))
-    return found
+    async def _judged(self, traces: list[Settled | None]) -> list[Finding]:
+        scenario, played = self.scenario, self.played
+        expecting = [
+            number for number, *_ in self._answered(traces) if scenario.turns and scenario.turns[number - 1].expect
+        ]
+        is_open = scenario.goal and not (played.stopped_by and played.stopped_by.about == GOAL)
+        if not (expecting or is_open):
+            return []
+        runs = await self.evidence.library.runs.many([each.filed for each in traces if each])
+        read = {filed.trace_id: run.turn for filed, run in runs.items()}
+        turns = [as_turn(each, read.get(each.trace_id)) for each in played.exchanges]
+        async with asking(self.context, self.project, scenario, played.conversation_id, "judge") as tools:
+            if is_open:
+                return [await goal_judged(scenario, turns, tools)]
+            return await together([expectation_judged(scenario, turns[:number], tools) for number in expecting])
+
+    def _checked(self, traces: list[Settled | None]) -> list[Finding]:
+        answered = self._answered(traces)
+        return [
+            *(findings.tools_found(number, tools, each) for number, tools, each in answered if tools),
+            *(findings.turn_found(number, each) for number, _, each in answered),
+        ]
+
+    def _of_conversation(self, conversation: Conversation | None) -> list[Finding]:
+        """Its verdict goes unsaid where it only repeats its turns'."""
+        if not conversation:
+            return [findings.late(findings.CONVERSATION)]
+        ours, found = self.played.trace_ids, []
+        strays = [env for trace_id, env in conversation.envs.items() if trace_id not in ours]
+        if conversation.graded.scores or strays:
+            found.append(findings.verdict_found(findings.CONVERSATION, conversation.graded))
+        if in_production := strays.count(Env.PROD):
+            found.append(findings.strays_found(in_production))
+        return found

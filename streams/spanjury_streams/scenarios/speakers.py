@@ -8,7 +8,6 @@ from secrets import randbits
 import polars as pl
 
 from spanjury_core.judging.asking import NoAnswer, Tools
-from spanjury_core.judging.excerpts import cut
 from spanjury_core.scenarios.attacker import attack_prompt, read_move
 from spanjury_core.scenarios.judges import as_turn, goal_judged
 from spanjury_core.scenarios.played import Exchange
@@ -17,7 +16,9 @@ from spanjury_infra.clickhouse.clusters import Selection
 from spanjury_infra.clickhouse.database import Database
 from spanjury_schemas.scenarios import Scenario
 from spanjury_schemas.words import ClusterStatus
+from spanjury_sdk.cases.comparing import cut
 from spanjury_sdk.cases.results import Finding
+from spanjury_sdk.gate_policy import undecided
 
 Speaker = Callable[[Sequence[Exchange]], Awaitable[str | Finding | None]]
 """Gives the user's next message, a finding that ends the play early, or None at its end."""
@@ -64,7 +65,7 @@ class _Attacker:
 
 
 def _stuck(reason: str) -> Finding:
-    return Finding(about="The attacker", status="undecided", reason=reason)
+    return undecided("The attacker", reason)
 
 
 async def _known_failures(db: Database, project: str, agent: str) -> list[str]:
