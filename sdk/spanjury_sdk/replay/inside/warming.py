@@ -8,10 +8,28 @@ from typing import IO
 
 from spanjury_sdk.replay.inside.errors import is_library
 
+_TEXT = [{"role": role, "content": "text"} for role in ("system", "user", "assistant")]
+_FUNCTION = {"name": "tool", "arguments": "{}"}
+_CHAT = {
+    "messages": [*_TEXT, {"role": "assistant", "tool_calls": [{"id": "1", "type": "function", "function": _FUNCTION}]}],
+    "tools": [{"type": "function", "function": {"name": "tool", "parameters": {}}}],
+}
+_RESPONSES = {
+    "input": [*_TEXT, {"type": "function_call", **_FUNCTION}],
+    "tools": [{"type": "function", "name": "tool"}],
+}
+_MESSAGES = {"messages": [{"role": "user", "content": [{"type": "text"}]}], "tools": [{"name": "tool"}], "system": ""}
+# The module of each API's request, its class, the class of its response, our side of the API, and a request.
+_REHEARSALS = {
+    "openai.types.chat.completion_create_params": ("CompletionCreateParams", "ChatCompletion", "chat", _CHAT),
+    "openai.types.responses.response_create_params": ("ResponseCreateParams", "Response", "responses", _RESPONSES),
+    "anthropic.types.message_create_params": ("MessageCreateParams", "Message", "messages", _MESSAGES),
+}
+
 
 class Warmth:
     def __init__(self) -> None:
-        self._known = set(sys.modules)
+        self._known, self._unrehearsed = set(sys.modules), set(_REHEARSALS)
 
     def note(self, notes: IO[bytes]) -> None:
         """In a fork, after its case. The code's own modules are left out, since they may hold its state."""
@@ -26,3 +44,22 @@ class Warmth:
             # A module that will not load here is left for the forks, which meet its error themselves.
             with suppress(Exception):
                 importlib.import_module(name)
+        for name in self._unrehearsed & sys.modules.keys():
+            self._unrehearsed.remove(name)
+            # Another version of a client may be laid out differently, and is then only slower.
+            with suppress(AttributeError, LookupError, TypeError, ValueError):
+                _rehearse(name)
+
+
+def _rehearse(module: str) -> None:
+    """A provider's client builds its schemas in its first call. This has it build them with no call."""
+    from spanjury_sdk.cases.runs import Message, ToolRequest
+
+    request_class, response_class, api, request = _REHEARSALS[module]
+    transform = sys.modules[f"{module.partition('.')[0]}._utils"].maybe_transform
+    transform({**request, "model": "model"}, getattr(sys.modules[module], f"{request_class}NonStreaming"))
+    reply = Message(role="assistant", text="text", tool_calls=(ToolRequest(id="1", name="tool", arguments={}),))
+    response = importlib.import_module(f"spanjury_sdk.replay.apis.{api}").response({"model": "model"}, reply, 1, 1)
+    built = getattr(sys.modules[module.rpartition(".")[0]], response_class).construct(**response)
+    for part in (built, *(each.message for each in getattr(built, "choices", ()))):
+        part.model_dump()
