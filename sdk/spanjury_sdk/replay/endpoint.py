@@ -38,6 +38,11 @@ class _ToolRan(Value):
     error: Error | None = None
 
 
+class _Ending(Value):
+    served_tools: set[str]
+    outcome: Outcome | None
+
+
 class Endpoint:
     """Serves one playback at a time."""
 
@@ -100,8 +105,10 @@ class Endpoint:
                 return as_json(self.permits(Address(*json.loads(request.body)), playback))
             case ["doubts"]:
                 playback.doubt(Doubt.model_validate_json(request.body))
-            case ["outcome"]:
-                playback.outcome = Outcome.model_validate_json(request.body)
+            case ["ending"]:
+                ending = _Ending.model_validate_json(request.body)
+                playback.served_tools |= ending.served_tools
+                playback.outcome = ending.outcome
             case ["v1", "traces" | "logs"] if playback.options.server:
                 playback.exports.append(Export(path, request.headers["content-type"], request.body))
                 return Answer(200, {}, b"")

@@ -69,11 +69,16 @@ def squeezed(text: str) -> str:
 
 def plain_result(text: str) -> str:
     """One spelling for a tool's result, whether it came as JSON or as Python prints it."""
-    value = decoded(text)
-    with suppress(TypeError, ValueError, RecursionError):
-        value = json.loads(json.dumps(value, default=str), parse_float=_number)
-        text = value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
+    value = json_in(text)
+    text = value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
     return text.replace('"', "").replace("'", "")
+
+
+def json_in(text: str) -> Any:
+    """What a text spells, in JSON's types and with no needless fractions."""
+    with suppress(TypeError, ValueError, RecursionError):
+        return json.loads(json.dumps(decoded(text), default=str), parse_float=_number)
+    return text
 
 
 def _number(text: str) -> float:

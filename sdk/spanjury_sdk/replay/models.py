@@ -64,6 +64,7 @@ class Models:
             playback.last_errors[digest] = recorded.error or Error()
             return answer_for(playback.last_errors[digest])
         reply = _with_ids(recorded.reply, playback.call_ids)
+        playback.finish(step, reply=reply)
         response = api.response(body, reply, recorded.input_tokens or 0, recorded.output_tokens or 0)
         playback.conversations[response["id"]] = _continued(body, forms[0], reply)
         if body.get("stream"):

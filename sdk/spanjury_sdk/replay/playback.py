@@ -13,6 +13,7 @@ from spanjury_sdk.cases.results import Doubt, Replay
 from spanjury_sdk.cases.runs import Error, Message, ModelCall, Run, ToolCall, Value
 from spanjury_sdk.replay.options import Options
 from spanjury_sdk.replay.recordings import RecordedReplies, RecordedResults, given_by, prompt_difference
+from spanjury_sdk.replay.unserved import with_unserved_tools
 
 MOST_STEPS = 1000
 _MOST_DOUBTS = 20
@@ -48,6 +49,7 @@ class Playback:
         """By the id of the response that ended each."""
         self.last_errors: dict[bytes, Error] = {}
         """By request."""
+        self.served_tools: set[str] = set()
         self.call_ids: set[str] = set()
         self.live_outage: Doubt | None = None
         """Set while the live model's last word is one that says nothing of the code."""
@@ -120,11 +122,13 @@ class Playback:
     def replay(self) -> Replay:
         with self._lock:
             outcome = self.outcome or Outcome()
+            served = self.served_tools | {step.name for step in self._steps if isinstance(step, ToolCall)}
+            steps = tuple(with_unserved_tools(self._steps, served, self.case.recording.tool_calls))
             return Replay(
                 case_id=self.case.id,
                 case_version=self.case.version,
                 trace_id=self.trace_id,
-                run=Run(steps=tuple(self._steps), answer=outcome.answer, error=outcome.error),
+                run=Run(steps=steps, answer=outcome.answer, error=outcome.error),
                 doubts=(*self.doubts, *filter(None, [self.live_outage])),
                 model="live" if self._went_live else "recorded",
             )

@@ -109,7 +109,7 @@ def test_one_recording_serves_every_api(clients, api, streams):
 
     assert getattr(clients, api)(streams) == (ORDER, 20, ANSWER)
     assert playback.doubts == []
-    assert playback.replay().run.model_calls[0] == case.recording.steps[0]
+    assert playback.replay().run.steps[:2] == case.recording.steps[:2]
 
 
 def test_a_recording_of_only_what_followed_the_previous_response_is_served(clients):
@@ -216,7 +216,7 @@ class TestLive:
 
         assert clients.chat(streams=False)[2] == ANSWER
         assert len(asked_live.replay().run.steps) == 1
-        assert with_further_replies(case, mixed.replay()).further_replies == (mixed.replay().run.steps[1],)
+        assert with_further_replies(case, mixed.replay()).further_replies == (mixed.replay().run.model_calls[1],)
 
     def test_a_lucky_reply_to_the_recorded_prompt_is_not_kept(self, clients, provider):
         case = case_of(asked(system(), user(), reply=says("No.")))

@@ -11,9 +11,11 @@ from tests.sdk.replay.recordings import (
     ORDER,
     REFUNDED,
     asked,
+    calls,
     case_of,
     doubts,
     refund_case,
+    result,
     says,
     system,
     user,
@@ -104,6 +106,16 @@ def test_a_tool_runs_only_if_the_options_name_it(replay):
     assert replay(case_of(text="summed")).run.answer == "3"
     assert replay(refund_case("threaded")).run.tool_calls[0].result == REFUNDED
     assert "`with` block" in replay(refund_case("block")).doubts[0].reason
+
+
+@pytest.mark.parametrize(("tool", "counted"), [("refund", []), ("undecorated", ["No."])])
+def test_what_the_model_is_told_counts_as_a_call_only_of_a_tool_that_is_not_served(replay, tool, counted):
+    request = calls(tool, ORDER, call_id=None)
+    steps = asked(user("it"), reply=request), asked(user("it"), request, result("No."), reply=says("Sorry."))
+
+    run = replay(case_of(*steps, text="declined it")).run
+
+    assert (run.answer, [call.result for call in run.tool_calls]) == ("Sorry.", counted)
 
 
 def test_a_case_meets_neither_the_state_nor_the_threads_of_another(replayer):

@@ -88,7 +88,12 @@ def test_no_cases_and_bad_options_are_errors(tmp_path):
 
 
 def test_the_plugin_imports_nothing_until_it_is_used():
-    script = "import sys, pytest; known = set(sys.modules); import spanjury_sdk.pytest_plugin; print(*sorted(set(sys.modules) - known))"
+    script = """
+import sys, pytest
+known = set(sys.modules)
+import spanjury_sdk.pytest_plugin
+print(*sorted(set(sys.modules) - known))
+"""
 
     assert subprocess.check_output([sys.executable, "-c", script]).split() == [
         b"spanjury_sdk",

@@ -30,19 +30,19 @@ def answer(text):
 """
 
 
-def test_the_codes_spans_fall_under_a_root_that_names_the_case(project, tmp_path):
+def test_the_codes_spans_fall_under_a_root_that_names_the_case(server, project, tmp_path):
     (tmp_path / "app.py").write_text(APP.format(production=f"http://127.0.0.1:{free_port()}"))
     key = project.headers["Authorization"].removeprefix("Bearer ")
-    options = Options(directory=tmp_path, server=str(project.base_url), key=key, commit="abc1234")
+    options = Options(directory=tmp_path, server=server.url, key=key, commit="abc1234")
 
     passed, crashed = replay_all([refund_case(), refund_case("Other", id="c2")], "app:answer", options)
 
     assert passed.doubts == crashed.doubts == ()
-    trace = project.until(f"/api/v1/traces/{passed.trace_id}", verdict="pass")
+    trace = project.until(f"traces/{passed.trace_id}", verdict="pass")
     about = ("agent", "env", "release", "user_text", "answer_text", "tools", "span_count")
     assert [trace[each] for each in about] == ["support", "ci", "abc1234", QUESTION, "Refunded.", ["refund"], 2]
     assert trace["metadata"] == {"spanjury_case": "c1"}
-    assert project.until(f"/api/v1/traces/{crashed.trace_id}", verdict="fail")["root_error"]
-    assert project.json("/api/v1/stats")["traces"] == 2
+    assert project.until(f"traces/{crashed.trace_id}", verdict="fail")["root_error"]
+    assert project.json("stats")["traces"] == 2
     with pytest.raises(CannotReplay, match="401"):
         replay_all([case_of()], "json:loads", options.model_copy(update={"key": "wrong"}))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial, wraps
 from typing import Any
 
-from spanjury_sdk.replay.inside.tools import Call
+from spanjury_sdk.replay.inside.tools import Call, served_names
 
 Invoke = Callable[[Any, str], Awaitable[Any]]
 _SERVED = "_spanjury_served"
@@ -14,7 +14,9 @@ _SERVED = "_spanjury_served"
 
 def patch(module: Any) -> None:
     def set_served(tool: Any, name: str, value: Any) -> None:
-        if name == "on_invoke_tool":
+        if name == "name":
+            served_names.add(value)
+        elif name == "on_invoke_tool":
             # The SDK wraps a tool in what handles its errors. Anything else is replaced whole, as the safe way.
             if inner := getattr(value, "_invoke_tool_impl", None):
                 value._invoke_tool_impl = _served(tool, inner)

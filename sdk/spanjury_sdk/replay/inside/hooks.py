@@ -2,9 +2,10 @@
 
 from contextlib import ExitStack
 from functools import cache
+from typing import Any
 
 from spanjury_sdk import interception
-from spanjury_sdk.replay.inside import agents_tools, clients, guard, langchain_tools, spans, tools
+from spanjury_sdk.replay.inside import agents_tools, clients, guard, langchain_tools, line, spans, tools
 from spanjury_sdk.replay.inside.imports import Patch, on_import
 
 _for_good = ExitStack()
@@ -19,6 +20,7 @@ def install() -> None:
         {
             "uvloop": guard.patch_uvloop,
             "multiprocessing.util": guard.patch_multiprocessing,
+            "spanjury_sdk.tracing.wrapping": tools.patch_wrapping,
             "httpx": clients.patch_httpx,
             "httpx2": clients.patch_httpx,
             "requests.adapters": clients.patch_requests,
@@ -31,6 +33,11 @@ def install() -> None:
             **dict.fromkeys(spans.EXPORTERS, spans.patch_exporter),
         }
     )
+
+
+def end(outcome: dict[str, Any] | None = None) -> None:
+    line.ask("ending", {"served_tools": list(tools.served_names), "outcome": outcome})
+    spans.send()
 
 
 def _if_openais(patch: Patch, name: str) -> Patch:

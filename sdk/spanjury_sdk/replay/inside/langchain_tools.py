@@ -7,7 +7,7 @@ from typing import Any
 
 from spanjury_sdk.replay.inside.errors import RecordedError
 from spanjury_sdk.replay.inside.graph_commands import command_in
-from spanjury_sdk.replay.inside.tools import Call
+from spanjury_sdk.replay.inside.tools import Call, served_names
 
 _BODIES = ("func", "coroutine")
 
@@ -51,6 +51,7 @@ def patch(base: Any) -> None:
     @wraps(initialize)
     def initialize_served(self: Any, /, *args: Any, **kwargs: Any) -> None:
         initialize(self, *args, **kwargs)
+        served_names.add(self.name)
         for name in _BODIES:
             if body := vars(self).get(name):
                 vars(self)[name] = _served_body(self.name, body, is_async=name == "coroutine")

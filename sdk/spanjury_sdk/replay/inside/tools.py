@@ -11,6 +11,8 @@ from spanjury_sdk.replay.inside.errors import RecordedError, described, rebuilt
 
 # A function may be a tool of two libraries at once, and is then to be counted once.
 _let_run: ContextVar[str | None] = ContextVar("spanjury_let_run", default=None)
+served_names: set[str] = set()
+"""Of every tool that the code has declared, called or not."""
 
 
 def plain(value: Any) -> Any:
@@ -95,3 +97,15 @@ class Interceptor:
         reason = f"The tool {name} is a `with` block, which a replay cannot skip. Make it a decorated function."
         line.doubt("no_recording", reason)
         raise line.NoRecording(reason)
+
+
+def patch_wrapping(wrapping: Any) -> None:
+    """An interceptor hears only of the tools that are called."""
+    initialize = wrapping._Target.__init__
+
+    def noted(self: Any, *args: Any) -> None:
+        initialize(self, *args)
+        if self._plan.kind.is_tool:
+            served_names.add(str(self._plan.name))
+
+    wrapping._Target.__init__ = noted

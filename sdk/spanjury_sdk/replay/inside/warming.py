@@ -4,7 +4,7 @@ import importlib
 import json
 import sys
 from contextlib import suppress
-from typing import IO
+from typing import IO, Any
 
 from spanjury_sdk.replay.inside.errors import is_library
 
@@ -20,7 +20,7 @@ _RESPONSES = {
 }
 _MESSAGES = {"messages": [{"role": "user", "content": [{"type": "text"}]}], "tools": [{"name": "tool"}], "system": ""}
 # The module of each API's request, its class, the class of its response, our side of the API, and a request.
-_REHEARSALS = {
+_REHEARSALS: dict[str, tuple[str, str, str, dict[str, Any]]] = {
     "openai.types.chat.completion_create_params": ("CompletionCreateParams", "ChatCompletion", "chat", _CHAT),
     "openai.types.responses.response_create_params": ("ResponseCreateParams", "Response", "responses", _RESPONSES),
     "anthropic.types.message_create_params": ("MessageCreateParams", "Message", "messages", _MESSAGES),
@@ -56,10 +56,14 @@ def _rehearse(module: str) -> None:
     from spanjury_sdk.cases.runs import Message, ToolRequest
 
     request_class, response_class, api, request = _REHEARSALS[module]
-    transform = sys.modules[f"{module.partition('.')[0]}._utils"].maybe_transform
+    package = module.partition(".")[0]
+    sys.modules[f"{package}._base_client"].get_platform()
+    transform = sys.modules[f"{package}._utils"].maybe_transform
     transform({**request, "model": "model"}, getattr(sys.modules[module], f"{request_class}NonStreaming"))
     reply = Message(role="assistant", text="text", tool_calls=(ToolRequest(id="1", name="tool", arguments={}),))
-    response = importlib.import_module(f"spanjury_sdk.replay.apis.{api}").response({"model": "model"}, reply, 1, 1)
+    response = importlib.import_module(f"spanjury_sdk.replay.apis.{api}").response(
+        {**request, "model": "model"}, reply, 1, 1
+    )
     built = getattr(sys.modules[module.rpartition(".")[0]], response_class).construct(**response)
     for part in (built, *(each.message for each in getattr(built, "choices", ()))):
         part.model_dump()

@@ -13,7 +13,7 @@ from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import IO, Any, NoReturn
 
-from spanjury_sdk.replay.inside import hooks, line, spans
+from spanjury_sdk.replay.inside import hooks, spans
 from spanjury_sdk.replay.inside.calling import Unusable, answer_in, load
 from spanjury_sdk.replay.inside.errors import described
 from spanjury_sdk.replay.inside.warming import Warmth
@@ -90,8 +90,7 @@ def _run(code: Code, job: dict[str, Any], afterwards: Callable[[], None] = lambd
         except BaseException as error:  # noqa: BLE001
             outcome = {"error": described(error)}
         if os.getpid() == runner:
-            line.ask("outcome", outcome)
-            spans.send()
+            hooks.end(outcome)
             afterwards()
     except Exception:  # noqa: BLE001
         traceback.print_exc()

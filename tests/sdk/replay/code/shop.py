@@ -61,6 +61,13 @@ def converse(text, history=(), client=client):
             messages.append({"role": "tool", "tool_call_id": call.id, "content": told})
 
 
+def declined(text):
+    messages = [{"role": "user", "content": text}]
+    reply = client.chat.completions.create(model="gpt-4o-mini", messages=messages).choices[0].message
+    messages += [reply, *({"role": "tool", "tool_call_id": call.id, "content": "No."} for call in reply.tool_calls)]
+    return client.chat.completions.create(model="gpt-4o-mini", messages=messages).choices[0].message.content
+
+
 def via(url):
     return converse(f"via {url}", client=openai.OpenAI(base_url=url, api_key="the-users-key"))
 

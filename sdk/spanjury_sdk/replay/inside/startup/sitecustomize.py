@@ -10,10 +10,10 @@ from pathlib import Path
 
 if find_spec("spanjury_sdk"):
     try:
-        from spanjury_sdk.replay.inside import hooks, spans
+        from spanjury_sdk.replay.inside import hooks
 
         hooks.install()
-        atexit.register(spans.send)
+        atexit.register(hooks.end)
     except Exception:  # noqa: BLE001
         # Python would only warn, and go on to run the tools.
         traceback.print_exc()
