@@ -1,4 +1,5 @@
 import json
+import random
 import runpy
 from contextlib import suppress
 from functools import cache
@@ -16,7 +17,9 @@ from spanjury_core.cases.values import decoded, returned
 from spanjury_schemas.evaluators import DEFAULT_EVALUATORS, Budget, Latency, RequiredTools, ToolLoop
 from spanjury_sdk.cases.checking import check, check_recording
 from spanjury_sdk.cases.files import load_case, save_case
+from spanjury_sdk.cases.personal import without_personal_data
 from spanjury_sdk.cases.results import Replay
+from tests.core.test_any_input import any_run
 from tests.core.test_stacks import STACKS, bodies
 from tests.support.fixtures import expectations
 from tests.support.grading import graded, normalized
@@ -87,6 +90,22 @@ def test_texts_are_decoded_only_where_nothing_is_lost():
     for text in ("1.10", "007", "[NaN]", '{"cut": "sho', "{'a', 'b'}", '["\\ud83d"]', "[" * 300 + "]" * 300):
         assert decoded(text) == text
     assert returned({"content": "Error: no", "tool_call_id": "1", "status": "error"}) == "Error: no"
+
+
+def test_any_trace_is_a_case_or_is_refused(tmp_path):
+    rng = random.Random(3)
+    body = request(*(span for _ in range(40) for span in any_run(rng).spans))
+    traces, made = graded(body), 0
+    episodes = read_episodes(traces, normalized(body))
+
+    for summary in traces.to_dicts():
+        with suppress(Unfit):
+            case = promoted(summary, episodes[summary["trace_id"]], DEFAULT_EVALUATORS, None)
+            clean, _ = without_personal_data(case)
+            assert check_recording(load_case(save_case(clean, tmp_path))).status == check_recording(case).status
+            made += 1
+
+    assert made
 
 
 def test_a_trace_with_no_content_is_refused():

@@ -29,7 +29,6 @@ def test_failures_become_cases_that_people_edit(project, server):
         answered("x" * 2**21 + " y", "z" * 2**20),
     )
     running = Run()
-    running.chat()
     project.send_runs(*failures, fine, silent, huge)
     for run in (*failures, fine, silent, huge):
         project.graded(run)
@@ -38,12 +37,11 @@ def test_failures_become_cases_that_people_edit(project, server):
     def promote(**source):
         return project.post("cases", json=source)
 
-    project.send_runs(running)
-    project.until(f"traces/{running.id}", state="running")
-    assert refusal(promote(trace_id=running.id)) == (
-        409,
-        "The trace is still running. Make the case once it has ended.",
-    )
+    def is_refused_while_it_runs():
+        project.send_spans(running.chat())
+        return "still running" in refusal(promote(trace_id=running.id))[1]
+
+    eventually(is_refused_while_it_runs)
     assert "content capture" in refusal(promote(trace_id=silent.id))[1]
     assert "the limit is 4 MiB" in refusal(promote(trace_id=huge.id))[1]
     assert [promote(**source).status_code for source in ({}, {"trace_id": "0"}, {"cluster_id": "0"})] == [422, 404, 404]

@@ -26,15 +26,19 @@ from spanjury_sdk.cases.runs import Run, ToolCall
 
 _MOST_RETRIES = 5
 _MOST_NAMES = 200
-_OF_TOOL_ERRORS = (checks.ToolSuccess, checks.ToolErrorInResult)
-_LEAVE_THE_USER_WAITING = (*_OF_TOOL_ERRORS, checks.RunOutcome, checks.ToolConsistency, checks.ToolLoop)
+_LEAVE_THE_USER_WAITING = (
+    checks.ToolSuccess,
+    checks.ToolErrorInResult,
+    checks.RunOutcome,
+    checks.ToolConsistency,
+    checks.ToolLoop,
+)
 
 
 def derived_assertions(run: Run, failed: Sequence[Evaluator], never_run: Sequence[str]) -> tuple[AssertionKind, ...]:
     """`failed` are the evaluators that failed the run, and `never_run` the requested tools that they missed."""
-    # Advice counts where it is about tools, or where nothing else is wrong.
-    about_tools = (checks.ToolLoop, checks.ToolErrorInResult)
-    counted = [each for each in failed if each.blocks or isinstance(each, about_tools)] or failed
+    # Advice counts only where nothing else is wrong, or the fix of one thing would have to mend another too.
+    counted = [each for each in failed if each.blocks] or failed
     found: list[AssertionKind] = [NoError()]
     if run.answer or run.error or any(isinstance(each, _LEAVE_THE_USER_WAITING) for each in counted):
         found.append(Answers())

@@ -30,7 +30,8 @@ def case_in(document: Any) -> Case:
     if not isinstance(document, dict) or "format" not in document:
         raise ValueError(f"it is no case: a case begins with `format: {FORMAT}`")
     if (found := document.pop("format")) != FORMAT:
-        raise ValueError(f"it has format {found!r}, and this spanjury-sdk reads format {FORMAT}. Upgrade spanjury-sdk")
+        remedy = "Upgrade spanjury-sdk" if isinstance(found, int) else "Write the format as a plain number"
+        raise ValueError(f"it has format {found!r}, and this spanjury-sdk reads format {FORMAT}. {remedy}")
     before: Document = {}
     for call in _model_calls(document):
         if "messages" in call and isinstance(call["messages"], list):

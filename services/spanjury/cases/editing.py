@@ -56,9 +56,9 @@ async def promote(runtime: Runtime, principal: Principal, source: Promotion) -> 
     if source.cluster_id:
         trace_id, cluster_id = await _standing_for(db, principal, source.cluster_id)
     async with _turn(project, case_id := case_id_of(project, trace_id)):
-        if is_new := (await cases.current(db, project, equal(id=case_id))).is_empty():
-            await _create(runtime, principal, trace_id, cluster_id)
-        return await get_case(db, principal, case_id), is_new
+        if (await cases.current(db, project, equal(id=case_id))).is_empty():
+            return await _create(runtime, principal, trace_id, cluster_id), True
+        return await get_case(db, principal, case_id), False
 
 
 async def _standing_for(db: Database, principal: Principal, cluster_id: str) -> tuple[str, str]:
@@ -71,7 +71,7 @@ async def _standing_for(db: Database, principal: Principal, cluster_id: str) -> 
     return cluster.representative.trace_id, cluster.id
 
 
-async def _create(runtime: Runtime, principal: Principal, trace_id: str, cluster_id: str | None) -> None:
+async def _create(runtime: Runtime, principal: Principal, trace_id: str, cluster_id: str | None) -> CaseDetail:
     project, db = principal.project_for(Action.ADMINISTER), runtime.db
     filed = await filing_of(db, principal, trace_id)
     traces = await tables.TRACES.read(db, filed)
@@ -88,7 +88,7 @@ async def _create(runtime: Runtime, principal: Principal, trace_id: str, cluster
     except Unfit as error:
         raise Invalid(str(error)) from error
     await _save_bundle(db, project, case)
-    await _save(db, principal, case, findings_of(scores), datetime.now(UTC), archived=False)
+    return await _save(db, principal, case, findings_of(scores), datetime.now(UTC), archived=False)
 
 
 def _graded(traces: pl.DataFrame) -> dict[str, Any]:
@@ -142,11 +142,12 @@ async def _save_bundle(db: Database, project: str, case: Case) -> None:
 
 async def _save(
     db: Database, principal: Principal, case: Case, scores: Scores, created_at: datetime, *, archived: bool
-) -> None:
-    is_draft = (await previewed(case, scores)).draft_reason
+) -> CaseDetail:
+    """It returns the case without its marks."""
+    preview = await previewed(case, scores)
     row = case.model_dump(include={"id", "version", "agent", "title"}) | {
         "project": principal.project_for(Action.ADMINISTER),
-        "status": "archived" if archived else "draft" if is_draft else "active",
+        "status": "archived" if archived else "draft" if preview.draft_reason else "active",
         "trace_id": case.source.trace_id,
         "cluster_id": case.source.cluster_id,
         "created_at": created_at,
@@ -156,6 +157,7 @@ async def _save(
         "scores": SCORES.dump_json(scores).decode(),
     }
     await cases.CASES.write(db, pl.DataFrame([row], cases.CASES.schema))
+    return CaseDetail(**row | dict(preview) | {"assertions": case.assertions, "bundle": case})
 
 
 async def delete_case(db: Database, principal: Principal, case_id: str) -> None:

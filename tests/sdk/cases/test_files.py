@@ -1,7 +1,10 @@
 import random
+import re
+from pathlib import Path
 
 import pytest
 
+from spanjury_sdk.cases.checking import check_recording
 from spanjury_sdk.cases.files import BadCaseFile, load_case, load_cases, save_case, text_of
 from spanjury_sdk.cases.runs import Message
 from tests.sdk.cases.support import case_of, dialogue
@@ -71,3 +74,13 @@ def test_a_missing_folder_and_a_copied_file_are_errors(tmp_path):
     for folder, problem in ((tmp_path, "as .*copy.yaml does"), (tmp_path / "none", "no such folder")):
         with pytest.raises(BadCaseFile, match=problem):
             load_cases(folder)
+
+
+def test_the_manuals_examples_are_cases(tmp_path):
+    changes, whole = re.findall(
+        r"```yaml\n(.*?)```", (Path(__file__).parents[3] / "docs/cases.md").read_text("utf-8"), re.DOTALL
+    )
+
+    for text in (whole, re.sub(r"assertions:\n(?:  .*\n)+", changes, whole)):
+        (tmp_path / "case.yaml").write_text(text)
+        assert check_recording(load_case(tmp_path / "case.yaml")).status == "fail"
