@@ -10,9 +10,26 @@ from spanjury_core.summary.traces import DEFAULT_AGENT
 from spanjury_core.verdicts import decide_conversations, sum_up_conversations
 from spanjury_schemas.clusters import FAILED
 from spanjury_schemas.frames import CONVERSATION_KEY, FAULTS, SCORES, SUBJECT_KEY, TIME
-from spanjury_schemas.words import Env, SubjectType
+from spanjury_schemas.words import Cause, Env, SubjectType
+
+RULES = pl.Schema(
+    {
+        "project": pl.String(),
+        "evaluator": pl.String(),
+        "evaluator_version": pl.Int64(),
+        "advisory": pl.Boolean(),
+        "quiet_s": pl.Float64(),
+    }
+)
+"""Evaluators as they stand now."""
 
 _AT_REVISION = [*SUBJECT_KEY, "revision"]
+
+
+def asked_of(asks: pl.DataFrame, held: pl.DataFrame) -> pl.DataFrame:
+    """The evaluators that turns ask, and those that a backfill has, which is then what they are `asked_for`."""
+    backfilled = held.filter(cause=Cause.BACKFILL.value).select(*asks.columns, asked_for="cause")
+    return pl.concat([asks, backfilled], how="diagonal").unique(asks.columns, keep="first")
 
 
 class Decided(NamedTuple):
@@ -25,28 +42,26 @@ class Decided(NamedTuple):
     """The keys of those whose stored rows the reports may have made already."""
 
 
-def with_new_turns(earlier: pl.DataFrame, turns: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The new turns with their conversations' filing times, and the sums of those conversations."""
+def with_new_turns(earlier: pl.DataFrame, turns: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """The new turns with their conversations' filing times, those conversations' sums, and whom their turns ask."""
     # A conversation is filed for good under the first of its turns to arrive.
     both = pl.concat([earlier, turns.with_columns(at="trace_at")])
     both = both.with_columns(pl.col("at").first().over(CONVERSATION_KEY))
     latest = both.sort("sequence").unique([*CONVERSATION_KEY, "trace_id"], keep="last")
     causes = turns.group_by(CONVERSATION_KEY).agg(pl.col("cause").last())
     summed = sum_up_conversations(latest).join(causes, CONVERSATION_KEY, "left")
-    # Of an evaluator's versions that its turns ask for, the latest grades a conversation.
-    asks = latest.filter(pl.col("asks").list.len() > 0, ~pl.col("retracted")).select(*CONVERSATION_KEY, "asks")
-    asks = (
-        asks.explode("asks")
-        .unnest("asks")
-        .sort("evaluator_version")
-        .unique([*CONVERSATION_KEY, "evaluator"], keep="last")
-    )
-    asks = asks.group_by(CONVERSATION_KEY).agg(asks=pl.struct(pl.exclude(CONVERSATION_KEY)))
-    return both.slice(len(earlier)), summed.join(asks, CONVERSATION_KEY, "left")
+    asks = latest.filter(pl.col("asks").list.len() > 0, ~pl.col("retracted"))
+    asks = asks.select("project", subject_id="conversation_id", evaluator="asks").explode("evaluator")
+    return both.slice(len(earlier)), summed, asks
 
 
 def decide_with_scores(
-    summed: pl.DataFrame, stored: pl.DataFrame, held: pl.DataFrame, reports: pl.DataFrame, now_ns: int
+    summed: pl.DataFrame,
+    stored: pl.DataFrame,
+    held: pl.DataFrame,
+    asks: pl.DataFrame,
+    reports: pl.DataFrame,
+    now_ns: int,
 ) -> Decided:
     """A new or revised turn is a new revision of its conversation, whose scores are then pending again."""
     previous = stored.select(*CONVERSATION_KEY, "scored", "faults", stored="sequence", previous_verdict="verdict")
@@ -59,11 +74,11 @@ def decide_with_scores(
     )
     scores = new = SCORES.to_frame()
     replayed = summed.select(CONVERSATION_KEY).clear()
-    if len(held) or len(reports) or summed["asks"].count():
+    if len(held) or len(asks):
         causes = reports.group_by(SUBJECT_KEY).agg(reported=pl.col("cause").min())
         summed = summed.join(causes, SUBJECT_KEY, "left").with_columns(cause=pl.coalesce("cause", "reported"))
         current = held.with_columns(revision=REVISION).join(summed, _AT_REVISION, "semi").drop("revision")
-        asked = _asked(summed, now_ns).join(current, [*SUBJECT_KEY, "evaluator"], "anti")
+        asked = _asked(summed, asks, now_ns).join(current, [*SUBJECT_KEY, "evaluator"], "anti")
         merged = merge(pl.concat([current, asked]), reports.join(summed, _AT_REVISION, "semi"))
         scores, new = merged.scores, pl.concat([asked, merged.new, withdrawals(held, merged.scores, summed)])
         # A report on a revision that has been overtaken may have made the stored row too.
@@ -80,8 +95,9 @@ def decide_with_scores(
     return Decided(fresh, new, scores.drop_nulls("due"), replayed)
 
 
-def _asked(summed: pl.DataFrame, now_ns: int) -> pl.DataFrame:
-    asked = summed.drop_nulls("asks").select(*_AT_REVISION, "at", "cause", "asks").explode("asks").unnest("asks")
+def _asked(summed: pl.DataFrame, asks: pl.DataFrame, now_ns: int) -> pl.DataFrame:
+    asked = summed.filter(pl.col("turn_count") > 0).select(*_AT_REVISION, "at", "cause").join(asks, SUBJECT_KEY)
+    asked = asked.with_columns(cause=pl.coalesce("asked_for", "cause"))
     asked = asked.with_columns(**PENDING, subject_type=pl.lit(SubjectType.CONVERSATION.value))
     asked = asked.with_columns(reason=pl.lit("Waiting for the conversation to fall quiet."))
     return as_scores(asked, due=now_ns + (pl.col("quiet_s") * 1e9).cast(pl.Int64))

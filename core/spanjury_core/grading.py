@@ -39,12 +39,11 @@ def grade(traces: pl.DataFrame, evaluators: Sequence[Evaluator]) -> pl.DataFrame
         elif subject_type_of(evaluator) == SubjectType.TRACE:
             scored.append(chosen_by(evaluator, closed).select("index", **_named(evaluator), **PENDING))
         else:
-            quiet = pl.lit(evaluator.quiet_s, pl.Float64)
-            asked.append(chosen_by(evaluator, closed).select("index", **_named(evaluator), quiet_s=quiet))
+            asked.append(chosen_by(evaluator, closed).select("index", evaluator=pl.lit(evaluator.id)))
     return traces.with_columns(
-        scores=_nested(pl.concat(scored), len(traces)),
+        scores=nested(pl.concat(scored), len(traces)),
         faults=nested_faults(pl.concat(found), len(traces)) if found else pl.lit([], FAULTS),
-        asks=_nested(pl.concat(asked), len(traces)) if asked else pl.lit(None, ASKS),
+        asks=nested(pl.concat(asked), len(traces)).list.eval(pl.element().struct[0]) if asked else pl.lit(None, ASKS),
     )
 
 
@@ -55,8 +54,8 @@ def regrade(traces: pl.DataFrame, evaluator: Evaluator) -> pl.DataFrame:
     if chosen.is_empty():
         return chosen
     scores, faults = _checked(chosen, evaluator, check, with_faults=True)
-    nested = nested_faults(faults[0], len(chosen)) if faults else pl.lit([], FAULTS)
-    return scores.with_columns(chosen["trace_id"], faults=nested)
+    listed = nested_faults(faults[0], len(chosen)) if faults else pl.lit([], FAULTS)
+    return scores.with_columns(chosen["trace_id"], faults=listed)
 
 
 def nested_faults(faults: pl.DataFrame, count: int) -> pl.Series:
@@ -70,10 +69,10 @@ def nested_faults(faults: pl.DataFrame, count: int) -> pl.Series:
             .sort("index", turn.over("index", "evaluator"), maintain_order=True)
             .filter(turn.over("index") < FAULT_LIMIT)
         )
-    return _nested(faults, count)
+    return nested(faults, count)
 
 
-def _nested(rows: pl.DataFrame, count: int) -> pl.Series:
+def nested(rows: pl.DataFrame, count: int) -> pl.Series:
     rows = rows.sort("index", maintain_order=True)
     return nest(rows.drop("index").to_struct(), rows["index"].cast(pl.Int64).to_numpy(), count)
 

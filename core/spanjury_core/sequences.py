@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from spanjury_core.grading import nested_faults
-from spanjury_schemas.frames import JUDGEMENT, SCORES, SUBJECT_KEY, TIME
+from spanjury_core.grading import PENDING, nested, nested_faults
+from spanjury_schemas.frames import FAULTS, JUDGEMENT, SCORES, SUBJECT_KEY, TIME
 from spanjury_schemas.words import ScoreStatus
 
 PER_REVISION = 10**9
@@ -45,6 +45,21 @@ def withdrawals(stored: pl.DataFrame, current: pl.DataFrame, subjects: pl.DataFr
     return left.filter(pl.col("revision") > REVISION).with_columns(
         sequence=pl.col("revision") * PER_REVISION, withdrawn=pl.lit(1, pl.UInt8), due=pl.lit(None, TIME)
     )[SCORES.names()]
+
+
+def with_backfills(checked: pl.DataFrame, carried: pl.DataFrame) -> pl.DataFrame:
+    """Checked traces, in which the `carried` scores of their earlier revisions are pending again.
+
+    A trace's evaluators are pinned, so a late span would otherwise undo a backfill.
+    """
+    numbered = checked.with_row_index().with_columns(subject_id="trace_id")
+    again = carried.join(numbered.select("index", *SUBJECT_KEY), SUBJECT_KEY).with_columns(**PENDING)
+    own = numbered.select("index", "scores").explode("scores").unnest("scores")
+    scores = pl.concat([again.select(own.columns), own]).sort("evaluator_version", maintain_order=True)
+    scores = scores.unique(["index", "evaluator"], keep="last").sort("evaluator")
+    pending = scores.filter(status=ScoreStatus.PENDING.value).join(numbered.select("index", *SUBJECT_KEY), "index")
+    faults = revised_faults(numbered, pending.select(*SUBJECT_KEY, "evaluator", faults=pl.lit([], FAULTS)))
+    return checked.with_columns(scores=nested(scores, len(checked)), faults=faults)
 
 
 class Merged(NamedTuple):

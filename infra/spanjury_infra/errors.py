@@ -17,6 +17,10 @@ class ProviderDown(Exception):
     """A model cannot answer now, and may later. Nothing waits for it. The message is for users."""
 
 
+class ProviderTimedOut(ProviderDown):
+    """The prompt was sent, so it may be charged for."""
+
+
 class PromptRefused(Exception):
     """A model will never answer this prompt. The message is for users."""
 

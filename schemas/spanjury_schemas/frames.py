@@ -207,9 +207,7 @@ SCORE: Columns = {
 }
 
 # The evaluators that are to grade a trace's conversation, once that has been quiet.
-ASKS = pl.List(
-    pl.Struct({"evaluator": pl.String, "evaluator_version": pl.Int64, "advisory": pl.Boolean, "quiet_s": pl.Float64})
-)
+ASKS = TEXTS
 
 CHECKED = pl.Schema({**_SUMMARY, "scores": pl.List(pl.Struct(SCORE)), "faults": FAULTS, "asks": ASKS})
 """The `scores` topic. A score that is left to the judge stage is `pending`."""

@@ -66,6 +66,9 @@ class Stage(ABC, Generic[Batch]):
     async def recover(self, partitions: frozenset[int]) -> None:
         """Take over these partitions, and load what the tables know of them."""
 
+    async def hand_over(self) -> None:
+        """A last chance to store what would otherwise be done again. It may never come."""
+
     def revoke(self) -> None:
         """Forget everything. Another worker may have the partitions now."""
 

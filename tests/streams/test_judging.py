@@ -11,6 +11,7 @@ import pytest
 from spanjury_infra.clickhouse import tables
 from spanjury_infra.errors import Unavailable
 from spanjury_schemas.assertions import Code, Contains
+from spanjury_schemas.configuration import EVALUATOR
 from spanjury_schemas.entities import Price
 from spanjury_schemas.evaluators import Latency, RequiredTools
 from spanjury_schemas.jobs import JobCommand, StoredJob
@@ -21,8 +22,9 @@ from spanjury_streams import commands, stages
 from spanjury_streams.judging import queues
 from spanjury_streams.judging.budgets import Budgets, OverBudget
 from spanjury_streams.stages.judge import Judge as JudgeStage
-from tests.support.model_server import Garbage, Hang, ModelServer, Says, Status, failing
+from tests.support.model_server import Garbage, Hang, ModelServer, Says, Status, failing, in_turn
 from tests.support.spans import MS, answered
+from tests.support.waiting import eventually
 
 MODEL = Model(id="default", provider="scripted", name="scripted", max_tokens=100)
 
@@ -73,7 +75,8 @@ async def test_a_blocking_judge_holds_the_verdict_and_its_failure_is_clustered(b
     await bench.configure(judge(), Price(id="own", model="scripted", input=10, output=10))
 
     good, bad = await grade(bench, answered("On its way."), answered("It is wrong."))
-    await bench.settle(1)
+    # Internal traces are received by the real clock.
+    await bench.settle(300)
 
     assert [await history(bench, each.id) for each in (good, bad)] == [["pending", "pass"], ["pending", "fail"]]
     assert list((await bench.clusters()).values()) == [{bad.id}]
@@ -302,6 +305,67 @@ async def test_a_collection_weighs_checks_code_and_judges(bench, model):
     assert (score["value"], await verdicts(bench)) == (pytest.approx(0.7), {run.id: "pass"})
 
 
+async def test_every_kind_of_evaluator_gives_a_score(bench, model):
+    schema = {"type": "object", "properties": {"score": {"type": "number"}}}
+    kinds = {
+        "budget": {"max_tokens": 1},
+        "statistical": {
+            "rubric": "Right?",
+            "output": "json",
+            "output_schema": schema,
+            "score_field": "score",
+            "threshold": 1,
+        },
+        "regex": {"pattern": "Done"},
+        "json_schema": {"json_schema": schema},
+        "tool_arguments": {"tool": "refund", "expected": {"id": 7}},
+        "trajectory": {"expected": ["refund"]},
+    }
+    await bench.configure(*(EVALUATOR.validate_python({"id": kind, "kind": kind} | kinds[kind]) for kind in kinds))
+
+    await grade(bench, answered("Done.", tool="refund"))
+
+    passed = dict((await bench.rows(tables.SCORES)).select("evaluator", "passed").rows())
+    assert [passed[kind] for kind in kinds] == [False, False, True, False, True, True]
+
+
+async def test_a_conversation_is_rid_of_a_judge_that_was_turned_off(bench, model):
+    first, second = turns("chat", "It is wrong.", "Sorry.")
+    await bench.configure(judge(level="CONVERSATION", quiet_s=0))
+    await grade(bench, first)
+
+    await bench.configure(judge(level="CONVERSATION", enabled=False))
+    await grade(bench, second)
+
+    assert (await history(bench, "chat"), await scores(bench)) == (["pending", "fail", "pass"], {})
+    assert await bench.clusters() == {}
+
+
+async def test_a_budget_holds_where_only_the_provider_knows_the_price(bench, model):
+    model.script = lambda _: Says('{"reason": "Fine.", "score": 1}', cost_usd=0.5)
+    await bench.configure(judge(daily_budget_usd=1))
+
+    await grade(bench, *(answered(f"Answer {number}") for number in range(20)))
+
+    assert len(model.asked) == 2
+
+
+async def test_a_hand_over_and_time_outs_count_only_calls_that_may_have_been_made(bench, model):
+    model.script = lambda _: Hang()
+    await bench.configure(judge(), model.provider(concurrency=2), Price(id="own", model="scripted", input=1, output=1))
+    await bench.send(*(span for number in range(30) for span in answered(f"Answer {number}").spans))
+    await bench.wait(1)
+    await asyncio.to_thread(eventually, lambda: model.in_flight == 2)
+
+    await bench.stages["judge"].hand_over()
+    assert (await bench.rows(tables.SPENDING))["calls"].sum() == 4
+
+    await bench.configure(model.provider(concurrency=1, timeout=0.1))
+    await bench.start(JudgeStage)
+    await bench.settle()
+    assert (await bench.rows(tables.SPENDING))["calls"].sum() == 2 + len(model.asked)
+
+
 async def test_turning_a_judge_off_stops_what_is_waiting(bench, model):
     await bench.configure(judge(level="CONVERSATION"))
     (run,) = await grade(bench, answered("On its way."))
@@ -366,11 +430,11 @@ async def newest_job(bench):
 
 async def test_a_backfill_stops_at_the_budget_and_goes_on_where_it_was(bench, model):
     runs = await grade(bench, *(answered(f"Answer {number} is wrong") for number in range(11)))
-    await bench.configure(judge(daily_calls=9), model.provider(concurrency=1))
+    await bench.configure(judge(daily_calls=11), model.provider(concurrency=1))
 
     job = await run_job(bench, parameters={"evaluator": "right"})
     assert (job.state, job.done, job.total) == ("failed", 8, 11)
-    assert job.error == "Its daily limit of 9 calls is used up. Resume the job to go on."
+    assert job.error.startswith("Its daily limit of 11 calls is used up, but for the 20% that is kept for live traces.")
     assert sorted((await verdicts(bench)).values()) == ["fail"] * 9 + ["pass"] * 2
 
     await bench.configure(judge())
@@ -381,6 +445,22 @@ async def test_a_backfill_stops_at_the_budget_and_goes_on_where_it_was(bench, mo
         ("pass", "live"),
         ("fail", "backfill"),
     ]
+
+
+@pytest.mark.parametrize("level", ["AGENT_RUN", "CONVERSATION"])
+async def test_a_backfill_asks_again_for_a_bad_reply_and_outlives_a_late_span(bench, model, level):
+    (run,) = await grade(bench, *turns("chat", "It is wrong."))
+    await bench.configure(judge(level=level, quiet_s=0))
+    model.script = in_turn("Seven.", json.dumps({"reason": "No.", "score": 0}))
+    for _ in range(2):
+        await run_job(bench, parameters={"evaluator": "right"})
+
+    await bench.send(run.span("audit"))
+    await bench.settle(1)
+
+    subject_id = "chat" if level == "CONVERSATION" else run.id
+    assert await history(bench, subject_id) == ["pass", "ungraded", "fail", "pending", "fail"]
+    assert (len(model.asked), await bench.cluster_counts()) == (2, [1])
 
 
 async def test_a_backfill_of_a_check_can_fail_a_run_and_clear_it_again(bench):

@@ -41,9 +41,12 @@ class Advice(BaseModel):
         )
 
 
-def prompt_about(errors: Sequence[str], turns: Sequence[Turn]) -> Prompt:
-    told = next((each.instructions for each in turns if each.instructions), "")
-    runs = {f"run {number}": of_turn(turn) for number, turn in enumerate(turns, 1)}
+def prompt_about(errors: Sequence[str], failures: Sequence[Sequence[Turn]]) -> Prompt:
+    """Each failure is one turn, or a conversation's latest."""
+    told = next((each.instructions for turns in failures for each in turns if each.instructions), "")
+    runs = {
+        f"run {number}": [said for turn in turns for said in of_turn(turn)] for number, turns in enumerate(failures, 1)
+    }
     texts = fitted({"errors": "\n".join(errors), "instructions of the agent": told, **runs}, _CHARACTERS)
     return Prompt(
         _TASK, "\n\n".join(fenced(name, text) for name, text in texts.items() if text), Advice.model_json_schema()

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 from time import monotonic
 
-from spanjury_infra.errors import PromptRefused, ProviderDown
+from spanjury_infra.errors import PromptRefused, ProviderDown, ProviderTimedOut
 from spanjury_infra.models.breaker import Breaker
 from spanjury_infra.models.dialect import Dialect
 from spanjury_infra.models.failures import Failure, Rejection
@@ -66,7 +66,8 @@ class Line:
                         self._pause(failure.wait_s or back_off_s or 0, reason)
                     if back_off_s is None:
                         breaker.failed(reason, began, monotonic())
-                        raise ProviderDown(reason) from None
+                        timed_out = isinstance(failure.__cause__, TimeoutError)
+                        raise (ProviderTimedOut if timed_out else ProviderDown)(reason) from None
                     if (failure.wait_s or 0) < back_off_s:
                         await asyncio.sleep(back_off_s * random.uniform(0.5, 1.5))
                 else:

@@ -10,7 +10,7 @@ from spanjury.evaluators.service import from_catalogue, get_evaluator
 from spanjury.runtime import Runtime
 from spanjury.web.formats import percent
 from spanjury_core.judging.combining import why_invalid
-from spanjury_core.judging.plans import Plan
+from spanjury_core.judging.plans import Plan, subject_type_of
 from spanjury_infra.control import VersionConflict, delete, put
 from spanjury_schemas.assertions import Code, CodeFailed
 from spanjury_schemas.configuration import EVALUATOR
@@ -21,12 +21,16 @@ from spanjury_streams.judging.plans import plan_of
 
 MAX_EVALUATORS = 200
 
+_RESERVED = ("new", "trials")
+
 
 async def create_evaluator(runtime: Runtime, principal: Principal, evaluator: Evaluator) -> Evaluator:
     project, control = principal.project_for(Action.ADMINISTER), runtime.control
     await control.sync()
     if len(control.all(Evaluator, project)) >= MAX_EVALUATORS:
         raise Conflict(f"A project may have {MAX_EVALUATORS} evaluators.")
+    if evaluator.id in _RESERVED:
+        raise BadRequest(f"`{evaluator.id}` is the name of a page. Choose another id.")
     await usable_plan(runtime, project, evaluator)
     try:
         await control.write(project, principal.name, [put(evaluator.model_copy(update={"version": 0}))])
@@ -48,6 +52,8 @@ async def update_evaluator(
     await control.sync()
     current = get_evaluator(control, principal, evaluator_id)
     changed = _changed(current, changes, fixed=("id", "kind"))
+    if subject_type_of(changed) != subject_type_of(current):
+        raise BadRequest("Its level cannot change to or from CONVERSATION. Create another evaluator.")
     plan, holders = await usable_plan(runtime, project, changed), collections_with(control, project, evaluator_id)
     others = [each for each in control.all(Evaluator, project) if each.id != evaluator_id]
     for holder in holders:

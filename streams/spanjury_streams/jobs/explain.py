@@ -1,10 +1,12 @@
 """Has the project's default model explain a cluster."""
 
+import asyncio
+
 import polars as pl
 
 from spanjury_core.clustering.explaining import prompt_about, read_advice
 from spanjury_core.judging.asking import NoAnswer
-from spanjury_core.judging.excerpts import cut
+from spanjury_core.judging.turns import Turn
 from spanjury_infra.clickhouse import clusters
 from spanjury_infra.clickhouse.clusters import Selection
 from spanjury_infra.clickhouse.tables import EXPLANATIONS, MEMBERS
@@ -15,9 +17,11 @@ from spanjury_schemas.providers import DEFAULT_MODEL, Model
 from spanjury_streams.judging.asking import Asker, Desk
 from spanjury_streams.judging.library import Filed, Library
 from spanjury_streams.stage import Context
+from spanjury_core.judging.excerpts import cut
 
 _BUDGET = Spender(id="cluster-explanations", kind="explain")
 _RUNS = 5
+_TURNS = 20
 _ERRORS = 8
 
 
@@ -36,14 +40,16 @@ async def explain(context: Context, project: str, cluster_id: str) -> None:
     members = await MEMBERS.newest(context.db, clusters.holding(chosen), _RUNS, None)
     if members.is_empty():
         raise JobFailed("The cluster has no failing traces left.")
-    filings = [Filed(*row) for row in members.select("project", pl.col("at").to_physical(), "trace_id").iter_rows()]
-    runs = await Library(context.db).runs.many(filings)
+    library, rows = Library(context.db), members.select(pl.col("at").to_physical(), "trace_id", "failed_conversation")
+    shown = await asyncio.gather(
+        *(_turns(library, Filed(project, at, trace_id), whole) for at, trace_id, whole in rows.iter_rows())
+    )
     signatures = await clusters.signatures(context.db, chosen, _ERRORS)
     errors = [f"{step}: {template}" for step, template in signatures.select("step", "template").iter_rows()]
     models = {each.id: each for each in context.control.all(Model, project)}
-    asker = Asker(desk := Desk(context), project, cluster_id, models, _BUDGET)
+    asker = Asker(desk := Desk(context), project, cluster_id, models, _BUDGET, reuses=False)
     try:
-        reply = await asker.ask(DEFAULT_MODEL, prompt_about(errors, [each.turn for each in runs.values()]))
+        reply = await asker.ask(DEFAULT_MODEL, prompt_about(errors, shown))
     except NoAnswer as error:
         raise JobFailed(error.reason) from error
     finally:
@@ -57,7 +63,7 @@ async def explain(context: Context, project: str, cluster_id: str) -> None:
         analysis=advice.analysis,
         suggested_fix=advice.fix,
         suggested_evaluator=advice.judge(cluster_id, agent),
-        trace_ids=[each.trace_id for each in runs],
+        trace_ids=members["trace_id"].to_list(),
         model=models[DEFAULT_MODEL].name,
         cost_usd=reply.cost_usd,
         eval_trace_id=trace_id,
@@ -65,3 +71,9 @@ async def explain(context: Context, project: str, cluster_id: str) -> None:
     )
     row = project, cluster_id, explanation.created_at, explanation.model_dump_json()
     await EXPLANATIONS.write(context.db, pl.DataFrame([row], EXPLANATIONS.schema, orient="row"))
+
+
+async def _turns(library: Library, filed: Filed, failed_conversation: str) -> list[Turn]:
+    thread = await library.threads.one((filed.project, failed_conversation)) if failed_conversation else None
+    runs = await library.runs.many(filings := thread.turns[-_TURNS:] if thread else [filed])
+    return [runs[each].turn for each in filings if each in runs]

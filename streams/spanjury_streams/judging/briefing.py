@@ -25,6 +25,8 @@ from spanjury_schemas.words import ScoreStatus, SubjectType
 from spanjury_streams.judging.library import Filed, Library, Run, Thread
 from spanjury_streams.judging.memos import Memos, key_of
 
+# The most earlier turns that one task grades for their results.
+_CAUGHT_UP = 5
 _JOINS_WITHIN = timedelta(minutes=1)
 
 
@@ -70,7 +72,7 @@ class Briefing:
             raise Gone
         if not run.conversation_id or not (wants_history(plan) or is_sequential(plan)):
             return Subject((run.turn,), checks=await self.checks(plan, filed))
-        thread = await self.library.threads.one((wanted.project, run.conversation_id)) or Thread(0, [], [], [])
+        thread = await self.library.threads.one((wanted.project, run.conversation_id)) or Thread(0, [], [], [], [])
         past = _Past(self, plan, run.conversation_id, thread, aids)
         place = _place(run, filed, thread, now if aids else None)
         previous = await past.previous(place) if is_sequential(plan) else None
@@ -120,18 +122,27 @@ class _Past:
         async with chain.lock:
             known, history = await chain.latest()
             async for place, turn in self.turns(known, count):
-                chain.put(place, history := await extended(history or "", turn, shorten))
+                history = await extended(history or "", turn, shorten)
+                # One that was cut for want of a model would be taken for the real one later.
+                if not (self.aids and self.aids.stalled()):
+                    chain.put(place, history)
         return history or ""
 
     async def previous(self, count: int) -> Outcome | None:
         """The outcome for the last of so many turns. Those that have none yet are graded, oldest first."""
-        chain = self._chain("outcome", self.plan.fingerprint, count)
+        rule = self.plan.evaluator
+        chain = self._chain("outcome", key_of(self.plan.fingerprint, rule.agents, rule.envs), count)
         async with chain.lock:
             known, text = await chain.latest()
             outcome = Outcome.model_validate_json(text) if text else None
             if self.aids is None:
                 return outcome if known == count else None
+            if known < count - _CAUGHT_UP:
+                known, outcome = count - _CAUGHT_UP, None
             async for place, turn in self.turns(known, count):
+                agent, env = self.thread.origins[place]
+                if agent not in (rule.agents or [agent]) or env not in (rule.envs or [env]):
+                    continue
                 checks = await self.briefing.checks(self.plan, self.thread.turns[place])
                 subject = Subject((turn,), await self.history(place), 0, outcome, checks)
                 outcome = await evaluate(self.plan, subject, self.aids.tools)

@@ -1,6 +1,7 @@
 """Daily budgets. The most that a call can cost is stored before it is made, so no crash or second worker overspends."""
 
 import asyncio
+import math
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -46,15 +47,17 @@ class _Account:
     calls: int = 0
     held_usd: float = 0
     held_calls: int = 0
+    dearest_usd: float | None = None
+    """The most that a call has cost. None until one has been answered."""
     settled: asyncio.Event = field(default_factory=asyncio.Event)
 
-    def excess(self, rule: Spender, cost_usd: float, calls: int) -> str | None:
+    def excess(self, rule: Spender, share: float, cost_usd: float, calls: int) -> str | None:
         """The limit that so much more would pass."""
-        if self.others[0] + self.cost_usd + cost_usd > rule.daily_budget_usd + _SLACK_USD:
+        if self.others[0] + self.cost_usd + cost_usd > rule.daily_budget_usd * share + _SLACK_USD:
             return f"budget of ${rule.daily_budget_usd:.12g}"
-        return (
-            f"limit of {rule.daily_calls:,} calls" if self.others[1] + self.calls + calls > rule.daily_calls else None
-        )
+        if self.others[1] + self.calls + calls > math.ceil(rule.daily_calls * share):
+            return f"limit of {rule.daily_calls:,} calls"
+        return None
 
 
 class Budgets:
@@ -65,27 +68,36 @@ class Budgets:
         self._writes: GroupCommit[_Name] = GroupCommit(self._write, pace_s=0.15)
 
     @asynccontextmanager
-    async def spending(self, project: str, rule: Spender, now: datetime, most_usd: float) -> AsyncIterator[Charge]:
-        """Raises `OverBudget`. The body lowers the charge to what the call did cost."""
+    async def spending(
+        self, project: str, rule: Spender, now: datetime, most_usd: float | None, share: float = 1
+    ) -> AsyncIterator[Charge]:
+        """Raises `OverBudget`. The body lowers the charge to what the call did cost.
+
+        With no `most_usd`, calls go one at a time until a reply has shown what they cost.
+        """
         name = _Name(project, rule.id, now.date().isoformat())
         account = self._accounts[name]
         while True:
-            if limit := account.excess(rule, most_usd, 1):
-                raise OverBudget(f"Its daily {limit} is used up.")
+            usd = (account.dearest_usd or 0) if most_usd is None else most_usd
+            if limit := account.excess(rule, share, usd, 1):
+                part = "" if share == 1 else f", but for the {1 - share:.0%} that is kept for live traces"
+                raise OverBudget(f"Its daily {limit} is used up{part}.")
+            is_blind = most_usd is None and account.dearest_usd is None and account.held_calls
             # Calls under way are likely to cost less than is held for them.
-            if account.excess(rule, account.held_usd + most_usd, account.held_calls + 1):
+            if is_blind or account.excess(rule, share, account.held_usd + usd, account.held_calls + 1):
                 await account.settled.wait()
                 continue
-            account.held_usd += most_usd
+            account.held_usd += usd
             account.held_calls += 1
             charge = Charge(0, 0)
             try:
                 await self._writes.submit([name])
-                if not account.excess(rule, account.held_usd, account.held_calls):
-                    yield (charge := Charge(most_usd))
+                if not account.excess(rule, share, account.held_usd, account.held_calls):
+                    yield (charge := Charge(usd))
+                    account.dearest_usd = max(account.dearest_usd or 0, charge.cost_usd)
                     return
             finally:
-                self._settle(name, most_usd, charge)
+                self._settle(name, usd, charge)
 
     def _settle(self, name: _Name, held_usd: float, charge: Charge) -> None:
         account = self._accounts[name]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from spanjury_core.judging.asking import NoAnswer, Tools
 from spanjury_core.judging.evaluate import evaluate
-from spanjury_core.judging.plans import Plan, subject_type_of
+from spanjury_core.judging.plans import Plan
 from spanjury_infra import metrics
 from spanjury_infra.errors import Unavailable
 from spanjury_schemas.configuration import EVALUATOR
@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 # With the waits between them, these take three days.
 _ATTEMPTS = 300
 _LONGEST_WAIT_S = 900
+_JOBS_SHARE = 0.8
 
 _TURNED_OFF = Outcome(status=ScoreStatus.SKIPPED, reason="The evaluator was turned off before it came to this.")
 
@@ -44,7 +45,8 @@ class _Finding:
     faults: list[dict[str, Any]] | None = None
     paid: dict[str, Any] = field(default_factory=dict)
     outage: bool = False
-    over_budget: bool = False
+    held_back: bool = False
+    was_cached: bool = False
 
 
 class Examiner:
@@ -55,26 +57,29 @@ class Examiner:
         self._plan = lru_cache(1024)(self._plan_anew)
 
     def plan_for(self, task: Task) -> Plan:
-        """A retry takes the latest version, in which the cause of the error may have been mended."""
         latest = self._context.control.get(Evaluator, task.project, task.evaluator)
-        follows = latest and task.state == TaskState.RETRYING and subject_type_of(latest) == task.subject_type
-        version = latest.version if latest and follows else task.evaluator_version
-        return self._plan(task.project, task.evaluator, version, task.draft, task.job_id)
+        until = latest.version if latest and task.state == TaskState.RETRYING else task.evaluator_version
+        return self._plan(task.project, task.evaluator, task.evaluator_version, until, task.draft, task.job_id)
 
-    def _plan_anew(self, project: str, evaluator_id: str, version: int, draft: str | None, _job_id: str) -> Plan:
+    def _plan_anew(
+        self, project: str, evaluator_id: str, version: int, until: int, draft: str | None, _job: str
+    ) -> Plan:
         if draft:
             return plan_of(self._context.control, project, EVALUATOR.validate_json(draft))
-        return plan_at_version(self._context.control, project, evaluator_id, version)
+        return plan_at_version(self._context.control, project, evaluator_id, version, until)
 
     async def examine(self, task: Task) -> Result:
         """Raises `NotYet` or `Unavailable` if the task is to be tried again as it is."""
         plan, done = self.plan_for(task), replace(task, state=TaskState.DONE, attempts=task.attempts + 1)
         rule = plan.evaluator if task.draft else self._context.control.get(Evaluator, task.project, task.evaluator)
         try:
-            if rule and (rule.enabled or task.draft):
-                finding = await self._find(task, plan, rule)
-            else:
+            if not rule or not (rule.enabled or task.draft) or rule.kind != plan.evaluator.kind:
                 finding = _Finding(_TURNED_OFF)
+            else:
+                finding = await self._find(task, plan, rule)
+                # A replay is not paid for again, but someone who asks for a job wants more than the same bad reply.
+                if task.job_id and finding.outcome.status == ScoreStatus.UNPARSEABLE and finding.was_cached:
+                    finding = await self._find(task, plan, rule, reuses=False)
         except Gone:
             return Result(done, None)
         except (NotYet, Unavailable, MemoryError):
@@ -84,7 +89,7 @@ class Examiner:
             finding = _Finding(Outcome(status=ScoreStatus.JUDGE_ERROR, reason=f"Spanjury failed: {error!r}"[:1000]))
         outcome = finding.outcome
         metrics.JUDGEMENTS.labels(outcome.status).inc()
-        stalled = outcome.status != ScoreStatus.OK and (finding.outage or finding.over_budget)
+        stalled = outcome.status != ScoreStatus.OK and (finding.outage or finding.held_back)
         if task.job_id:
             done = replace(done, outcome=outcome.model_dump_json(), stalled=stalled, **_for_job(finding))
             # An earlier score is worth more than none.
@@ -97,7 +102,7 @@ class Examiner:
         says_nothing_new = stalled and task.state == TaskState.RETRYING
         return Result(done, None if says_nothing_new else _report(task, plan, finding))
 
-    async def _find(self, task: Task, plan: Plan, rule: Evaluator) -> _Finding:
+    async def _find(self, task: Task, plan: Plan, rule: Evaluator, *, reuses: bool = True) -> _Finding:
         wanted, evaluator = Wanted(task.project, task.at, task.subject_id, task.revision), plan.evaluator
         if not isinstance(evaluator, Reader):
             checked = await self._briefing.library.checks.one((evaluator, Filed(*wanted[:3])))
@@ -105,8 +110,10 @@ class Examiner:
                 raise Gone
             return _Finding(checked.outcome or DOES_NOT_APPLY, checked.faults)
         payer = next((each for each in (rule, evaluator) if isinstance(each, Spender)), Spender(id=rule.id, kind=""))
-        asker = Asker(self.desk, task.project, task.subject_id, plan.models, payer)
-        aids = Aids(Tools(asker.ask, self._context.sandbox.run), lambda: asker.outage or asker.over_budget)
+        asker = Asker(
+            self.desk, task.project, task.subject_id, plan.models, payer, _JOBS_SHARE if task.job_id else 1, reuses
+        )
+        aids = Aids(Tools(asker.ask, self._context.sandbox.run), lambda: asker.outage or asker.held_back)
         try:
             subject = await self._briefing.subject(plan, wanted, aids, self._context.now())
             outcome = await evaluate(plan, subject, aids.tools)
@@ -117,7 +124,9 @@ class Examiner:
             trace_id = asker.record(f"judge {evaluator.id}", about)
         models = ", ".join(sorted({each.model for each in asker.calls})) or None
         paid = {"model": models, "cost_usd": asker.cost_usd, "eval_trace_id": trace_id}
-        return _Finding(outcome, None, paid, asker.outage, asker.over_budget)
+        return _Finding(
+            outcome, None, paid, asker.outage, asker.held_back, all(each.cached_from for each in asker.calls)
+        )
 
 
 def _for_job(finding: _Finding) -> dict[str, Any]:

@@ -54,6 +54,8 @@ class Thread(NamedTuple):
     starts: list[tuple[datetime, str]]
     links: list[str]
     """For each turn, a hash of it and of all before it."""
+    origins: list[tuple[str, str]]
+    """Each turn's agent and environment."""
 
 
 class Library:
@@ -110,15 +112,18 @@ def _threads(turns: pl.DataFrame) -> dict[tuple[str, str], Thread]:
         "trace_id",
         pl.col("trace_at").to_physical(),
         "started_at",
+        "agent",
+        "env",
         "retracted",
         REVISION,
         total=REVISION.sum().over(CONVERSATION_KEY),
     )
     threads: dict[tuple[str, str], Thread] = {}
-    for project, conversation_id, trace_id, at, started_at, retracted, revision, total in rows.iter_rows():
-        thread = threads.setdefault((project, conversation_id), Thread(total, [], [], []))
+    for project, conversation_id, trace_id, at, started_at, agent, env, retracted, revision, total in rows.iter_rows():
+        thread = threads.setdefault((project, conversation_id), Thread(total, [], [], [], []))
         if not retracted:
             thread.turns.append(Filed(project, at, trace_id))
             thread.starts.append((started_at, trace_id))
+            thread.origins.append((agent, env))
             thread.links.append(key_of(thread.links[-1:], trace_id, revision))
     return threads

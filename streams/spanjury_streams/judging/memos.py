@@ -47,11 +47,11 @@ class Memos:
 
     def put(self, project: str, key: str, subject_id: str, text: str) -> None:
         """It is durable after the next `save`."""
-        if (project, key) in self._recent:
+        if (earlier := self._recent.get((project, key))) == text:
             return
         self._unsaved.append((project, key, subject_id, text))
         self._recent[project, key] = text
-        self._size += len(text) + _ENTRY_CHARACTERS
+        self._size += len(text) + (_ENTRY_CHARACTERS if earlier is None else -len(earlier))
         while self._size > _RECENT_CHARACTERS:
             self._size -= len(self._recent.popitem(last=False)[1]) + _ENTRY_CHARACTERS
 

@@ -16,9 +16,15 @@ def slots_of(control: Control, project: str, plan: Plan) -> int:
     return max((each.concurrency for each in providers if each), default=0)
 
 
-def plan_at_version(control: Control, project: str, evaluator_id: str, version: int) -> Plan:
+def plan_at_version(control: Control, project: str, evaluator_id: str, version: int, until: int) -> Plan:
+    """Or at a later one, up to `until`, that differs only in its models. Those may have been mended."""
     versions = control.versions(Evaluator, project, evaluator_id)
-    position = {each.version: position for position, each in versions.items()}[version]
+    wanted = {each.version: each for each in versions.values()}[version]
+    position = max(
+        position
+        for position, each in versions.items()
+        if version <= each.version <= until and each.model_copy(update={"version": version}) == wanted
+    )
     return plan_of(control, project, versions[position], position)
 
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -19,6 +20,7 @@ from spanjury_streams.stage import FAULTS, AnyStage
 logger = logging.getLogger(__name__)
 
 _LONGEST_WAIT_S = 5.0
+_HAND_OVER_S = 3.0
 
 Acknowledge = Callable[[Sequence[Record]], Awaitable[None]]
 
@@ -54,7 +56,11 @@ class Worker:
                 self.progress.report(self.stage.name, troubled=False)
                 rest_s = self.stage.rest_s(time.monotonic() - began) if taken.records else 0.0
         finally:
-            self.stage.revoke()
+            try:
+                with suppress(Unavailable, TimeoutError):
+                    await asyncio.wait_for(self.stage.hand_over(), _HAND_OVER_S)
+            finally:
+                self.stage.revoke()
 
     async def _take(self, inbox: Inbox, rest_s: float) -> _Taken:
         records = await inbox.take(rest_s, self.stage.idle_s())

@@ -1,7 +1,6 @@
 """traces → scores. Runs the structural evaluators, as they were configured when each trace was first seen."""
 
 import asyncio
-from collections import defaultdict
 
 import polars as pl
 
@@ -22,13 +21,17 @@ class Check(FrameStage):
         configurations = traces.select("project", "control").unique().with_row_index("configuration")
         await self.context.control.reach(max(configurations["control"]))
         # Projects with the same evaluators are graded together.
-        alike: dict[tuple[Evaluator, ...], list[int]] = defaultdict(list)
+        alike: dict[tuple[str, ...], tuple[list[Evaluator], list[int]]] = {}
         for number, project, position in configurations.iter_rows():
-            alike[tuple(self.context.control.all(Evaluator, project, position))].append(number)
+            evaluators = self.context.control.all(Evaluator, project, position)
+            described = tuple(each.model_dump_json() for each in evaluators)
+            alike.setdefault(described, (evaluators, []))[1].append(number)
 
         def checked() -> pl.DataFrame:
             numbered = traces.join(configurations, ["project", "control"], maintain_order="left")
-            parts = (grade(numbered.filter(pl.col("configuration").is_in(alike[each])), each) for each in alike)
+            parts = (
+                grade(numbered.filter(pl.col("configuration").is_in(numbers)), each) for each, numbers in alike.values()
+            )
             return pl.concat(parts).select(CHECKED.names())
 
         await append_frame(self.log, Topic.SCORES, await asyncio.to_thread(checked), "trace_id")

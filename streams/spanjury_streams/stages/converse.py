@@ -4,7 +4,7 @@ import asyncio
 
 import polars as pl
 
-from spanjury_core.conversations import as_failed, decide_with_scores, with_new_turns
+from spanjury_core.conversations import as_failed, asked_of, decide_with_scores, with_new_turns
 from spanjury_infra.clickhouse import tables
 from spanjury_schemas.frames import CONVERSATION_KEY, TURN
 from spanjury_schemas.topics import Topic
@@ -31,8 +31,13 @@ class Converse(DecidingStage):
         stored = await tables.CONVERSATIONS.read(self.db, filed)
         replayed = turns.join(earlier, [*CONVERSATION_KEY, "trace_id", "sequence"], "semi").select(CONVERSATION_KEY)
         held = await self.scores_of(stored.filter("scored").with_columns(subject_id="conversation_id"))
-        turns, summed = await asyncio.to_thread(with_new_turns, earlier, turns)
-        decided = await asyncio.to_thread(decide_with_scores, summed, stored, held, news.reports, self.context.now_ns())
+        turns, summed, asks = await asyncio.to_thread(with_new_turns, earlier, turns)
+        if len(asks) or len(held):
+            asks = asked_of(asks, held)
+            asks = asks.join(await self.evaluators_named(asks), ["project", "evaluator"])
+        decided = await asyncio.to_thread(
+            decide_with_scores, summed, stored, held, asks, news.reports, self.context.now_ns()
+        )
         await self._announce(stored.join(pl.concat([replayed, decided.replayed]), CONVERSATION_KEY, "semi"))
         self.seen.add(touched)
         await tables.TURNS.write(self.db, turns)

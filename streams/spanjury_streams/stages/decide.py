@@ -6,14 +6,22 @@ from collections.abc import Sequence
 import polars as pl
 
 from spanjury_core.rules import GRADED
-from spanjury_core.sequences import PER_REVISION, REVISION, as_scores, merge, revised_faults, withdrawals
+from spanjury_core.sequences import (
+    PER_REVISION,
+    REVISION,
+    as_scores,
+    merge,
+    revised_faults,
+    with_backfills,
+    withdrawals,
+)
 from spanjury_core.verdicts import decide_again, decide_traces
 from spanjury_infra.clickhouse import tables
 from spanjury_infra.log.base import Record
 from spanjury_schemas.clusters import FAILED
 from spanjury_schemas.frames import SUBJECT_KEY, TIME, TRACE_KEY, TURN
 from spanjury_schemas.topics import Topic
-from spanjury_schemas.words import State, SubjectType, Verdict
+from spanjury_schemas.words import Cause, State, SubjectType, Verdict
 from spanjury_streams.judging.mail import is_report
 from spanjury_streams.records import append_frame, frame_bytes, read_frames, repack
 from spanjury_streams.stages.decisions import DecidingStage, News
@@ -30,8 +38,7 @@ class Decide(DecidingStage):
 
     def read(self, records: Sequence[Record]) -> News:
         checked, reports = super().read(records)
-        decided = None if checked is None else decide_traces(checked).with_columns(rank=_rank(pl.col("progress")))
-        return News(decided, reports)
+        return News(None if checked is None else _ranked(checked), reports)
 
     async def process(self, news: News) -> None:
         # A report is about a revision that is stored, so it goes before the revisions that came with it.
@@ -48,12 +55,25 @@ class Decide(DecidingStage):
         if len(replayed := stored.join(decided, [*TRACE_KEY, "digest", "state"], "semi")):
             await self._announce(replayed)
             await self.ask_for(await self.scores_of(replayed.rename({"trace_id": "subject_id"})))
+        late = stored.filter(GRADED).join(decided, [*TRACE_KEY, "digest"], "anti")
+        carried = await self._backfilled(late.rename({"trace_id": "subject_id"}))
+        if len(carried):
+            decided = _ranked(with_backfills(decided.drop("failures", "progress"), carried))
         fresh, scores = await asyncio.to_thread(_supersede, decided, stored, self.context.now_ns())
+        if len(carried):
+            scores = scores.update(carried.select(*SUBJECT_KEY, "evaluator", "cause"), [*SUBJECT_KEY, "evaluator"])
         if len(revised := fresh.filter("revised")):
             scores = pl.concat([scores, withdrawals(await self.scores_of(revised), scores, revised)])
         await tables.SCORES.write(self.db, scores)
         await tables.TRACES.write(self.db, fresh)
         await asyncio.gather(self._announce(fresh), self.ask_for(scores))
+
+    async def _backfilled(self, traces: pl.DataFrame) -> pl.DataFrame:
+        """Their scores that a backfill gave, by evaluators that are still on."""
+        if traces.is_empty():
+            return traces
+        scores = (await self.scores_of(traces)).filter(cause=Cause.BACKFILL.value)
+        return scores.join(await self.evaluators_named(scores), ["project", "evaluator"], "semi")
 
     async def _take_reports(self, reports: pl.DataFrame) -> None:
         subjects = reports.select("project", "at", "subject_id").unique()
@@ -88,6 +108,10 @@ class Decide(DecidingStage):
             append_frame(self.log, Topic.TURNS, turns, "conversation_id"),
             self.announce(decisions),
         )
+
+
+def _ranked(checked: pl.DataFrame) -> pl.DataFrame:
+    return decide_traces(checked).with_columns(rank=_rank(pl.col("progress")))
 
 
 def _rank(progress: pl.Expr) -> pl.Expr:

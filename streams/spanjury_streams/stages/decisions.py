@@ -10,12 +10,15 @@ from typing import ClassVar, NamedTuple
 
 import polars as pl
 
+from spanjury_core.conversations import RULES
+from spanjury_core.judging.plans import subject_type_of
 from spanjury_core.sequences import REVISION
 from spanjury_infra import metrics
 from spanjury_infra.clickhouse import judging, tables
 from spanjury_infra.clickhouse.sql import Sql
 from spanjury_infra.clickhouse.where import equal, in_partitions
 from spanjury_infra.log.base import Record
+from spanjury_schemas.evaluators import Evaluator, Reader
 from spanjury_schemas.frames import DECISIONS, FAULTS, JUDGED
 from spanjury_schemas.topics import Topic
 from spanjury_schemas.words import ScoreStatus, SubjectType
@@ -63,7 +66,7 @@ class DecidingStage(SeeingStage[News]):
         late = await judging.awaited_scores(self.db, self._own_scores, self._expired_until_ns, until_ns)
         reports = late.with_columns(
             status=pl.lit(ScoreStatus.SKIPPED.value),
-            reason=pl.lit(f"It did not report within {deadline_s:g} s. Its score will count when it comes."),
+            reason=pl.lit(f"It did not report within {deadline_s:g} s."),
             revision=REVISION,
             applies=True,
             faults=pl.lit([], FAULTS),
@@ -74,6 +77,22 @@ class DecidingStage(SeeingStage[News]):
     async def scores_of(self, subjects: pl.DataFrame) -> pl.DataFrame:
         scores = await tables.SCORES.read(self.db, subjects.select("project", "at", "subject_id"))
         return scores.filter(subject_type=self.subject_type.value)
+
+    async def evaluators_named(self, named: pl.DataFrame) -> pl.DataFrame:
+        """Those of each `project` and `evaluator` that are on, and that grade this stage's subjects."""
+        control, rows = self.context.control, []
+        if len(named):
+            await control.sync()
+        for project, name in named.select("project", "evaluator").unique().iter_rows():
+            if (
+                (each := control.get(Evaluator, project, name))
+                and each.enabled
+                and subject_type_of(each) == self.subject_type
+            ):
+                rows.append(
+                    (project, name, each.version, not each.blocks, each.quiet_s if isinstance(each, Reader) else 0)
+                )
+        return pl.DataFrame(rows, RULES, orient="row")
 
     async def ask_for(self, scores: pl.DataFrame) -> None:
         """Hands the pending ones to the judge stage, which reads their subjects from the tables."""

@@ -62,6 +62,12 @@ class Judge(FrameStage):
         self._finished: list[tuple[Queue, Result]] = []
         self._saved_at = 0.0
 
+    async def hand_over(self) -> None:
+        for running in self.running:
+            running.cancel()
+        await asyncio.gather(*self.running, return_exceptions=True)
+        await self._save()
+
     async def recover(self, partitions: frozenset[int]) -> None:
         owned = in_partitions(TASK_KEY_SQL, partitions, self.log.partitions(self.topic))
         self._queues = {name: Queue(TaskState(name[2]), spilled=True) for name in await judging.queues(self.db, owned)}

@@ -152,7 +152,7 @@ CREATE TABLE IF NOT EXISTS traces (
         evaluator String, check String, span_id Nullable(String), step String, error_type Nullable(String),
         message String
     )),
-    asks Array(Tuple(evaluator String, evaluator_version Int64, advisory Bool, quiet_s Float64)),
+    asks Array(LowCardinality(String)),
     judged Bool,
     decided_at DateTime64(9, 'UTC'),
     INDEX user_id user_id TYPE bloom_filter GRANULARITY 1,
@@ -224,7 +224,7 @@ CREATE TABLE IF NOT EXISTS turns (
     failures Array(Tuple(
         evaluator String, advisory Bool, reason String, trace_id String, span_id Nullable(String)
     )),
-    asks Array(Tuple(evaluator String, evaluator_version Int64, advisory Bool, quiet_s Float64))
+    asks Array(LowCardinality(String))
 )
 ENGINE = ReplacingMergeTree(sequence)
 ORDER BY (project, conversation_id, trace_id)
