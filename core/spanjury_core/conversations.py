@@ -74,7 +74,7 @@ def decide_with_scores(
     )
     scores = new = SCORES.to_frame()
     replayed = summed.select(CONVERSATION_KEY).clear()
-    if len(held) or len(asks):
+    if len(held) or len(reports) or len(asks):
         causes = reports.group_by(SUBJECT_KEY).agg(reported=pl.col("cause").min())
         summed = summed.join(causes, SUBJECT_KEY, "left").with_columns(cause=pl.coalesce("cause", "reported"))
         current = held.with_columns(revision=REVISION).join(summed, _AT_REVISION, "semi").drop("revision")
