@@ -6,6 +6,7 @@ import polars as pl
 
 from spanjury_core.clustering.explaining import prompt_about, read_advice
 from spanjury_core.judging.asking import NoAnswer
+from spanjury_core.judging.excerpts import cut
 from spanjury_core.judging.turns import Turn
 from spanjury_infra.clickhouse import clusters
 from spanjury_infra.clickhouse.clusters import Selection
@@ -17,7 +18,6 @@ from spanjury_schemas.providers import DEFAULT_MODEL, Model
 from spanjury_streams.judging.asking import Asker, Desk
 from spanjury_streams.judging.library import Filed, Library
 from spanjury_streams.stage import Context
-from spanjury_core.judging.excerpts import cut
 
 _BUDGET = Spender(id="cluster-explanations", kind="explain")
 _RUNS = 5
