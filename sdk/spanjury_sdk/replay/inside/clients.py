@@ -1,14 +1,18 @@
 """Diverts the code's model calls to the endpoint, whatever address their client was given."""
 
 import io
+import os
 import ssl
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from spanjury_sdk.replay.inside import line
 from spanjury_sdk.replay.protocol import FAILURE_HEADER, MEANT_FOR_HEADER, api_of
+
+_BUNDLE_BYTES = 50_000
 
 
 def _diverted(url: str, headers: Mapping[str, str], body: bytes) -> Callable[[], line.Heard] | None:
@@ -80,8 +84,13 @@ def load_certificates_late() -> None:
     """Each new client reads them, which takes longer than a whole case, and most never shake hands."""
     load = ssl.SSLContext.load_verify_locations
 
-    def later(self: ssl.SSLContext, *args: Any, **kwargs: Any) -> None:
-        vars(self).setdefault("_spanjury_unloaded", []).append(partial(load, self, *args, **kwargs))
+    def later(self: ssl.SSLContext, cafile: Any = None, capath: Any = None, cadata: Any = None) -> None:
+        loading = partial(load, self, cafile, capath, cadata)
+        # A small file is the code's own, and may be gone later.
+        if cafile and Path(os.fsdecode(cafile)).stat().st_size > _BUNDLE_BYTES:
+            vars(self).setdefault("_spanjury_unloaded", []).append(loading)
+        else:
+            loading()
 
     def loading_first(method: Callable[..., Any]) -> Callable[..., Any]:
         def call(self: ssl.SSLContext, *args: Any, **kwargs: Any) -> Any:
