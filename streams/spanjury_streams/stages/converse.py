@@ -32,9 +32,8 @@ class Converse(DecidingStage):
         replayed = turns.join(earlier, [*CONVERSATION_KEY, "trace_id", "sequence"], "semi").select(CONVERSATION_KEY)
         held = await self.scores_of(stored.filter("scored").with_columns(subject_id="conversation_id"))
         turns, summed, asks = await asyncio.to_thread(with_new_turns, earlier, turns)
-        if len(asks) or len(held):
-            asks = asked_of(asks, held)
-            asks = asks.join(await self.evaluators_named(asks), ["project", "evaluator"])
+        asks = asked_of(asks, held)
+        asks = asks.join(await self.evaluators_named(asks), ["project", "evaluator"])
         decided = await asyncio.to_thread(
             decide_with_scores, summed, stored, held, asks, news.reports, self.context.now_ns()
         )
