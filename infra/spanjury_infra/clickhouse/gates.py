@@ -7,9 +7,10 @@ import polars as pl
 
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.sql import Sql, sql
-from spanjury_infra.clickhouse.tables import Table
+from spanjury_infra.clickhouse.tables import MEMBERS, SIGNATURES, Table
 from spanjury_infra.clickhouse.where import between, equal, keyed_by, scoped
 from spanjury_schemas import gates
+from spanjury_schemas.jobs import JobKind
 from spanjury_schemas.words import Env, SpanKind
 
 GATES = Table("gates", gates.GATES, "gate_id")
@@ -17,6 +18,11 @@ GATE_ITEMS = Table("gate_items", gates.GATE_ITEMS, "item_id")
 GATE_EVIDENCE = Table("gate_evidence", gates.GATE_EVIDENCE, "item_id")
 
 _CHOICES = 200
+
+
+def is_no_gate() -> Sql:
+    """Of the rows of `jobs`."""
+    return sql("JSONExtractString(job, 'kind') != {}", JobKind.GATE)
 
 
 def fed_by(sources: Sequence[str]) -> Sql:
@@ -55,6 +61,14 @@ async def durations_ms(db: Database, filed: pl.DataFrame) -> dict[str, float]:
     took = "(toUnixTimestamp64Nano(max(ended_at)) - toUnixTimestamp64Nano(min(started_at))) / 1e6"
     query = f"SELECT trace_id, {took} FROM spans WHERE {{}} AND NOT attached GROUP BY 1"
     return dict((await db.select(sql(query, keyed_by(filed)))).iter_rows()) if len(filed) else {}
+
+
+async def cluster_of_each(db: Database, filed: pl.DataFrame) -> dict[str, str]:
+    """For each trace that is in one, the cluster of its first fault."""
+    members = await MEMBERS.read(db, filed)
+    firsts = members.select("project", "trace_id", signature=pl.col("signatures").list.first()).drop_nulls()
+    held = await SIGNATURES.read(db, firsts.select("project", "signature"))
+    return dict(firsts.join(held, "signature").select("trace_id", "cluster_id").iter_rows())
 
 
 async def calls_marked(db: Database, filed: pl.DataFrame, attribute: str) -> dict[str, tuple[int, int]]:

@@ -19,7 +19,7 @@ class _Choice(BaseModel):
 async def gates_page(view: Viewing) -> Response:
     async def load() -> Context:
         page, choices = await asyncio.gather(
-            service.list_gates(view.db, view.principal, view.query(service.GateQuery, since=None)),
+            service.list_gates(view.db, view.principal, view.query(service.GateQuery, since=None, until=None)),
             service.filter_choices(view.db, view.principal),
         )
         return {"page": page, "choices": choices}

@@ -12,7 +12,7 @@ router = APIRouter(tags=["jobs"], prefix="/jobs")
 
 @router.get("")
 async def list_jobs(runtime: Running, caller: Caller, paging: Annotated[Paging, Query()]) -> Page[Job]:
-    """Newest first."""
+    """Newest first. Gates are listed apart."""
     return await service.list_jobs(runtime.db, caller, paging)
 
 

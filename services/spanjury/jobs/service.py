@@ -8,6 +8,7 @@ from spanjury.errors import Conflict, NotFound
 from spanjury.paging import Page, Paging, newest
 from spanjury.runtime import Runtime
 from spanjury_infra.clickhouse.database import Database
+from spanjury_infra.clickhouse.gates import is_no_gate
 from spanjury_infra.clickhouse.tables import JOBS
 from spanjury_infra.clickhouse.where import equal, scoped
 from spanjury_schemas.jobs import Job, JobCommand, JobKind, JobState, StoredJob
@@ -17,7 +18,8 @@ _APPLIES_TO = {"cancel": {JobState.RUNNING}, "resume": {JobState.CANCELLED, JobS
 
 
 async def list_jobs(db: Database, principal: Principal, paging: Paging) -> Page[Job]:
-    rows, cursor = await newest(db, JOBS, scoped(principal.project_for(Action.READ)), paging)
+    """Gates have a list of their own, and would crowd the others out of this one."""
+    rows, cursor = await newest(db, JOBS, scoped(principal.project_for(Action.READ)) & is_no_gate(), paging)
     return Page(items=list(map(Job.model_validate_json, rows["job"])), next_cursor=cursor)
 
 

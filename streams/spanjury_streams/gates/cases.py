@@ -24,7 +24,7 @@ Scores = Mapping[str | None, Mapping[str, Finding]]
 
 class ReplayedCases(Source):
     async def gather(self) -> None:
-        cases = await active_cases(self.db, self.project, self.request.agent)
+        cases = await self._with_clusters(await active_cases(self.db, self.project, self.request.agent))
         replays = (await self.sitting.store.evidence(self.sitting.gate.id, "case", Replay)).values()
         self._replayed = replays_by_case(cases, replays)
         self.sitting.claimed.update(each.trace_id for each in replays if each.trace_id)
@@ -34,6 +34,16 @@ class ReplayedCases(Source):
             self.sitting.warnings.append(
                 f"Left out, as not active cases of {self.request.agent}: {len(others)} of those that were replayed."
             )
+
+    async def _with_clusters(self, cases: list[Case]) -> list[Case]:
+        """A trace may have been promoted a moment before it was clustered."""
+        entries = await entries_of(self.db, self.project, {c.source.trace_id for c in cases if not c.source.cluster_id})
+        found = await gates.cluster_of_each(self.db, entries.select(FILED))
+        for place, case in enumerate(cases):
+            if not case.source.cluster_id and (cluster_id := found.get(case.source.trace_id)):
+                source = case.source.model_copy(update={"cluster_id": cluster_id})
+                cases[place] = case.model_copy(update={"source": source})
+        return cases
 
     async def judge(self) -> None:
         await self._report([each for each in self._replayed if not _awaited(each)], {})
