@@ -6,10 +6,14 @@ from pathlib import Path
 
 import pytest
 
+from spanjury_sdk.cases.assertions import Answers
+from spanjury_sdk.cases.bundle import Case, Source
+from spanjury_sdk.cases.files import save_case
 from spanjury_sdk.ci import server as calls
 from spanjury_sdk.ci.__main__ import run
 from tests.sdk.test_ci_reports import outside_ci
 from tests.support.github import HEAD, GitHub
+from tests.support.model_server import ModelServer, in_turn
 from tests.support.spans import Run, content, finished, said
 
 AGENT = """
@@ -23,6 +27,14 @@ def get_order(email):
 
 def answer(question):
     return "It has " + get_order(question.split()[-1])["{field}"]
+"""
+ASKER = """
+import os, httpx
+
+def answer(question):
+    body = {"model": "m", "messages": [{"role": "user", "content": question}]}
+    reply = httpx.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body).json()
+    return reply["choices"][0]["message"]["content"]
 """
 EMAIL = "buyer.17@mail.test"
 
@@ -94,3 +106,19 @@ def test_cases_are_pulled_replayed_and_gated(ci, project, monkeypatch, tmp_path)
     expect(ci("gate", "--commit=tested", "--key=wrong"), 2, "answered 401")
     monkeypatch.setattr(calls, "GRACE_SECONDS", -600)
     expect(ci("gate", "--commit=tested"), 2, "did not finish")
+
+
+def test_a_live_reply_that_passes_is_recorded_and_replayed_offline(monkeypatch, tmp_path):
+    outside_ci(monkeypatch)
+    monkeypatch.chdir(tmp_path)
+    Path("app.py").write_text(ASKER)
+    about = {"id": "c1", "title": "Is polite", "agent": "support", "source": Source(trace_id="1"), "input": "Hi"}
+    file = save_case(Case(**about, assertions=(Answers(contains=("Hello",)),), recording={}), "cases")
+    replay = ["replay", "app:answer", "--agent=support", "--cases=cases"]
+
+    with ModelServer(in_turn("Go away", "Hello there")) as model:
+        monkeypatch.setenv("OPENAI_BASE_URL", model.url)
+        assert run([*replay, "--model=live", "--record", "--repeats=2"]) == 1
+
+    assert "Hello there" in file.read_text() and "Go away" not in file.read_text()
+    assert run(replay) == 0
