@@ -152,5 +152,7 @@ def shown(call: ModelCall, beside: ModelCall) -> str:
         if message.text or message.role == "tool":
             lines.append(f"{message.role}: {plain_result(message.text) if message.role == 'tool' else message.text}")
         for request in message.tool_calls:
-            lines.append(f"calls: {request.name} {json.dumps(request.arguments, sort_keys=True, ensure_ascii=False)}")
+            lines.append(
+                f"calls: {request.name} {json.dumps(request.arguments or {}, sort_keys=True, ensure_ascii=False)}"
+            )
     return "\n".join(lines)

@@ -13,6 +13,7 @@ from tests.sdk.replay.recordings import (
     asked,
     calls,
     case_of,
+    doubts,
     refund_case,
     result,
     says,
@@ -24,9 +25,9 @@ from tests.sdk.replay.recordings import (
 def replaying(target, mark):
     with Replayer(target, Options(directory=CODE)) as replayer:
 
-        def replay(case):
+        def replay(case, doubted=()):
             (replayed,) = replayer.replay_all([case])
-            assert (replayed.doubts, mark.exists()) == ((), False)
+            assert (doubts(replayed), mark.exists()) == (list(doubted), False)
             return replayed.run
 
         yield replay
@@ -75,6 +76,8 @@ class TestLangGraph:
         run = replay(case_of(*steps, text="handoff"))
 
         assert (run.answer, run.model_calls[1].messages) == ("Billing here.", steps[2].messages)
+        lost = case_of(steps[0], ToolCall(name="transfer", result="Moved"), text="handoff")
+        assert "cannot be rebuilt" in replay(lost, doubted=["no_recording"]).error.message
 
 
 class TestAgentsSdk:

@@ -1,13 +1,16 @@
 """In LangGraph a handoff, or a change of state, is a tool that returns a `Command`. This rebuilds a recorded one."""
 
+import re
 import sys
 from typing import Any
 
 from spanjury_sdk.replay.inside import line
 
+_ONLY_A_COMMAND = re.compile(r"(<class ')?([\w.]+\.)?Command(\[.*\]|'>)?")
 
-def command_in(tool: str, recorded: Any, tool_input: Any, call_id: str | None) -> Any:
-    """None if the result is no command."""
+
+def command_in(tool: str, returns: object, recorded: Any, tool_input: Any, call_id: str | None) -> Any:
+    """None if the result is no command. `returns` is the tool's annotation."""
     if not (types := sys.modules.get("langgraph.types")):
         return None
     try:
@@ -18,6 +21,8 @@ def command_in(tool: str, recorded: Any, tool_input: Any, call_id: str | None) -
                 return types.Command(graph=graph, update=update, goto=_nodes(goto))
             case str() if recorded.startswith("Command("):
                 raise ValueError("it is only text")
+            case _ if _ONLY_A_COMMAND.fullmatch(str(returns)):
+                raise ValueError("the recording lacks it")
     except (KeyError, TypeError, ValueError) as error:
         reason = f"The Command that {tool} returned cannot be rebuilt ({error}). If it does no harm, let the tool run."
         line.doubt("no_recording", reason)

@@ -90,6 +90,7 @@ def _own_arguments(tool: Any, tool_input: Any) -> Any:
 
 
 def _result(tool: Any, call: Call, tool_input: Any, call_id: str | None) -> Any:
-    if command := command_in(tool.name, call.recorded(), tool_input, call_id):
+    returns = getattr(call.function, "__annotations__", {}).get("return")
+    if command := command_in(tool.name, returns, call.recorded(), tool_input, call_id):
         return command
     return (call.recorded(), None) if tool.response_format == "content_and_artifact" else call.declared()

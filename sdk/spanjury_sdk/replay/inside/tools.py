@@ -32,7 +32,7 @@ class Call:
         delegates: bool = False,
         unknown_error: type[Exception] = RecordedError,
     ) -> None:
-        self._name, self._function, self._unknown_error = name, function, unknown_error
+        self._name, self.function, self._unknown_error = name, function, unknown_error
         asked = {"name": name, "arguments": plain(arguments), "defaults": _defaults(function), "delegates": delegates}
         self._answer: Any = {"run": True} if _let_run.get() == name else line.ask("tools", asked)
         self.runs = bool(self._answer.get("run"))
@@ -46,7 +46,7 @@ class Call:
     def declared(self) -> Any:
         from spanjury_sdk.interception import as_declared
 
-        return as_declared(self.recorded(), self._function) if self._function else self.recorded()
+        return as_declared(self.recorded(), self.function) if self.function else self.recorded()
 
     def run(self, body: Callable[[], Any]) -> Any:
         with self._running() as results:
