@@ -86,7 +86,7 @@ def gate_as_theirs(gate: Gate, env: Env = Env.CI) -> TracelyGate:
 
 
 def _result(item: Item) -> TracelyResult:
-    reason = " ".join(f"{each.about}: {each.reason}" for each in item.problems)
+    reason = "; ".join(f"{each.about}: {each.reason}" for each in item.problems)
     return TracelyResult(
         title=item.title.translate(_INERT),
         verdict=_VERDICTS[item.status],
