@@ -8,7 +8,7 @@ demo: .venv/installed-demo
 	@$(BIN)/python examples/demo.py --port $(PORT)
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

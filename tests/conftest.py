@@ -14,6 +14,24 @@ from tests.support import kafka
 from tests.support.processes import Process
 
 LOGS = ["embedded", "kafka"]
+ONE_LOG = pytest.mark.parametrize("server", ["embedded"], indirect=True)
+"""For tests of what is the same on either log."""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a server run in one process, so that it is started, and idles, only once."""
+    for item in items:
+        parameters = getattr(item, "callspec", None) and item.callspec.params
+        if "server" in item.fixturenames:
+            group = parameters["server"]
+        elif "broker" in item.fixturenames or (parameters or {}).get("log_settings") == "kafka":
+            group = "broker"
+        elif "app" in item.fixturenames:
+            group = "app"
+        else:
+            continue
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 def skip_without(tool, purpose):

@@ -10,11 +10,13 @@ from fastapi.responses import JSONResponse
 
 from spanjury.access.api import router as access
 from spanjury.agents.api import router as agents
+from spanjury.calibration.api import router as calibration
 from spanjury.cases.api import router as cases
 from spanjury.clusters.api import router as clusters
 from spanjury.conversations.api import router as conversations
 from spanjury.errors import Conflict, Refusal, explain, problems_in
 from spanjury.evaluators.api import router as evaluators
+from spanjury.feedback.api import router as feedback
 from spanjury.gates.api import router as gates
 from spanjury.gateway.http import router as gateway
 from spanjury.jobs.api import router as jobs
@@ -28,7 +30,6 @@ from spanjury.runtime import Roles, Runtime
 from spanjury.scenarios.api import router as scenarios
 from spanjury.stats.api import router as stats
 from spanjury.tracely.api import router as tracely
-from spanjury.tracely.pages import router as tracely_pages
 from spanjury.traces.api import router as traces
 from spanjury.transfer.api import router as transfer
 from spanjury.users.api import router as users
@@ -69,6 +70,8 @@ def create_app(runtime: Runtime, roles: Roles) -> FastAPI:
             users,
             evaluators,
             providers,
+            calibration,
+            feedback,
             reviews,
             cases,
             scenarios,
@@ -83,7 +86,6 @@ def create_app(runtime: Runtime, roles: Roles) -> FastAPI:
         app.include_router(api)
         app.include_router(tracely, max_body_size=MAX_API_BODY_BYTES)
         app.include_router(pages)
-        app.include_router(tracely_pages)
         mount_static_files(app)
 
     @app.exception_handler(Refusal)

@@ -4,16 +4,19 @@ from fastapi import APIRouter
 
 from spanjury.access import pages as access
 from spanjury.agents import pages as agents
+from spanjury.calibration import pages as calibration
 from spanjury.cases import pages as cases
 from spanjury.clusters import pages as clusters
 from spanjury.conversations import pages as conversations
 from spanjury.evaluators import pages as evaluators
+from spanjury.feedback import pages as feedback
 from spanjury.gates import pages as gates
 from spanjury.pipeline import pages as pipeline
 from spanjury.providers import pages as providers
 from spanjury.reviews import pages as reviews
 from spanjury.scenarios import pages as scenarios
 from spanjury.stats import pages as stats
+from spanjury.tracely import pages as tracely
 from spanjury.traces import pages as traces
 from spanjury.users import pages as users
 
@@ -27,7 +30,10 @@ FEATURES = (
     clusters,
     evaluators,
     providers,
+    calibration,
+    feedback,
     reviews,
+    tracely,
     cases,
     scenarios,
     gates,

@@ -1,106 +1,191 @@
-"""Walks every route in the OpenAPI document, so a new route cannot be left out."""
+"""Walks every route in the OpenAPI document and every page, so that a new one cannot be left out."""
 
 import re
 
 import pytest
 
-from tests.support.processes import PROTOBUF
-from tests.support.spans import finished
+from spanjury.pages import FEATURES
+from tests.conftest import ONE_LOG
+from tests.support.model_server import ModelServer
+from tests.support.processes import PROTOBUF, browser_of
+from tests.support.spans import Run, finished, said
+from tests.support.waiting import eventually
+
+pytestmark = ONE_LOG
 
 SECRET = "s3cret"
 OPEN_TO_ALL = {"/healthz", "/livez", "/metrics"}
 ADMIN_READS = {"/api/v1/keys", "/api/v1/dead-letters", "/api/v1/privacy"}
-QUERIES = {"/api/v1/agents/{agent}/comparison": {"by": "release", "before": "1", "after": "1"}}
-BODIES = {
-    "/api/v1/prices": {"id": "another", "model": "a", "input": 1, "output": 1},
-    "/api/v1/evaluators": {"id": "another", "kind": "latency"},
-    "/api/v1/clusters/{cluster_id}/merge": {"cluster_ids": ["another"]},
-    "/api/v1/clusters/{cluster_id}/split": {"signatures": ["another"]},
-    "/api/v1/keys": {"name": "another", "scope": "read"},
-    "/api/v1/projects": {"id": "another", "name": "Another"},
-}
+READING_POSTS = {"/api/v1/estimates", "/api/v1/cases/{case_id}/preview"}
+FEEDBACK = {("POST", "/api/v1/feedback"), ("DELETE", "/api/v1/feedback/{score_id}")}
+GATING = {("POST", path) for path in ("/api/v1/gates", "/api/gate", "/api/gate/simulate")}
+KEPT = (
+    "evaluators keys stats prices privacy providers models review-queues labels score-types cases scenarios endpoints"
+)
+PAGES = [route.path for each in FEATURES for route in each.router.routes if not route.path.startswith("/sign-")]
 
 
-@pytest.fixture
-def walk(project):
-    """Fills the project with things that hold SECRET, and gives a way to call every route about them."""
-    run = finished(agent=SECRET, conversation=f"{SECRET}-chat", user=SECRET, failing=True)
-    project.send_runs(run, resource={"service.version": "1"})
-    project.post("evaluators", json={"id": f"{SECRET}-check", "kind": "latency"}).raise_for_status()
-    key = project.post("keys", json={"name": SECRET, "scope": "read"}).json()
-    project.until("stats", traces=1, conversations=1)
-    ids = {"trace_id": run.id, "conversation_id": f"{SECRET}-chat", "evaluator_id": f"{SECRET}-check"}
-    job = project.post("clusters/analyze", json={"agent": SECRET}).json()
-    project.until(f"jobs/{job['id']}", state="done")
-    ids |= {"cluster_id": project.json(f"traces/{run.id}")["cluster_ids"][0], "job_id": job["id"]}
-    ids |= {"span_id": run.root_id.hex(), "agent": SECRET, "user_id": SECRET}
-    ids |= {"key_id": key["id"], "letter_id": 0, "price_id": SECRET}
-    project.post("prices", json={"id": SECRET, "model": "a", "input": 1, "output": 1}).raise_for_status()
-    project.put("privacy", json={"keys": [SECRET]}).raise_for_status()
-    paths = project.get(f"{project.url}/openapi.json").json()["paths"]
+class Furnished:
+    """A project with one of everything, each holding SECRET, and a way to call every route about them."""
 
-    def walk(client):
-        for path, operations in paths.items():
-            for method in map(str.upper, operations):
-                otlp = not path.startswith("/api/v1/")
-                options = {"headers": PROTOBUF} if otlp else {"json": BODIES.get(path, {})}
-                options["params"] = QUERIES.get(path)
-                with client.stream(method, client.url + path.format(**ids), **options) as response:
+    def __init__(self, owner, model_url):
+        self.owner, run = owner, Run()
+        run.tool("refund", {"gen_ai.tool.call.arguments": "{}"}, error="declined")
+        run.chat(prompt=[said("user", SECRET)], reply=said("assistant", "Done."))
+        run.root(agent=SECRET, conversation=SECRET, user=SECRET)
+        owner.send_runs(run, resource={"service.version": "1"})
+        owner.until("stats", traces=1, conversations=1)
+        (cluster_id,) = eventually(lambda: owner.json(f"traces/{run.id}")["cluster_ids"] or False)
+        about, check = {"trace_id": run.id}, {"id": SECRET, "kind": "latency"}
+        self.bodies = {
+            "keys": {"name": SECRET, "scope": "read"},
+            "prices": {"id": SECRET, "model": "a", "input": 1, "output": 1},
+            "evaluators": check,
+            "trials": {"evaluator": SECRET},
+            "providers": {"id": SECRET, "base_url": model_url, "model": "a"},
+            "models": {"id": SECRET, "provider": SECRET, "name": "a"},
+            "feedback": about | {"id": "one", "name": SECRET, "value": True},
+            "labels": about | {"safety": 5, "note": SECRET},
+            "score-types": {"id": SECRET, "kind": "boolean"},
+            "review-queues": {"id": SECRET},
+            "review-queues/{queue_id}/items": {"ids": [run.id]},
+            "cases": about,
+            "scenarios": {"id": SECRET, "agent": SECRET, "title": "Hello", "turns": [{"message": "Hello"}]},
+            "endpoints": {"agent": SECRET, "url": model_url},
+            "gates": {"agent": SECRET, "replays": []},
+        }
+        made = {
+            path: owner.post(path.format(queue_id=SECRET), json=body).raise_for_status().json()
+            for path, body in self.bodies.items()
+        }
+        owner.put("privacy", json={"keys": [SECRET]}).raise_for_status()
+        owner.until(f"jobs/{made['trials']['id']}", state="done")
+        owner.until(f"gates/{made['gates']['id']}", status="no_coverage")
+        self.bodies |= {
+            "previews": {"evaluator": SECRET},
+            "estimates": {"evaluator": SECRET},
+            "clusters/{cluster_id}/merge": {"cluster_ids": ["another"]},
+            "clusters/{cluster_id}/split": {"signatures": ["another"]},
+            "cases/{case_id}": {"version": 1},
+            "cases/{case_id}/preview": {"assertions": [{"kind": "no_error"}]},
+            "scenarios/from-conversation": {"conversation_id": SECRET},
+            "projects": {"id": "another", "name": "Another"},
+            "/api/gate": {"agent": SECRET},
+            "/api/gate/simulate": {"agent": SECRET},
+        }
+        named = "conversation user price evaluator provider model queue score_type scenario".split()
+        self.ids = {f"{each}_id": SECRET for each in named} | {"agent": SECRET, "name": SECRET} | about
+        self.ids |= {f"{each}_id": made[f"{each}s"]["id"] for each in ("key", "trial", "case", "endpoint", "gate")}
+        self.ids |= {"cluster_id": cluster_id, "span_id": run.root_id.hex(), "subject_id": run.id, "letter_id": 0}
+        self.ids |= {"job_id": self.ids["trial_id"], "score_id": "one", "entry": "tone"}
+        self.ids |= {"source": "case", "item_id": self.ids["case_id"]}
+        self.paths = owner.get(f"{owner.url}/openapi.json").json()["paths"]
+
+    def walk(self, client, keep=lambda method, path: True):
+        queries = {
+            "/api/v1/agents/{agent}/comparison": {"by": "release", "before": "1", "after": "1"},
+            "/api/gate/suite": {"agent": SECRET},
+        }
+        for path, operations in self.paths.items():
+            for method in (each for each in map(str.upper, operations) if keep(each, path)):
+                options = {"json": self.bodies.get(path.removeprefix("/api/v1/"), {})}
+                options = {"headers": PROTOBUF} if is_otlp(path) else options
+                address = client.url + path.format(**self.ids)
+                with client.stream(method, address, params=queries.get(path), **options) as response:
                     endless = "event-stream" in response.headers.get("Content-Type", "")
                     yield method, path, response.status_code, "" if endless else response.read().decode()
 
-    return walk
+
+def is_otlp(path):
+    return re.fullmatch("(/api/public/otel)?/v1/.*", path) is not None
+
+
+@pytest.fixture(scope="module")
+def furnished(server):
+    with ModelServer() as model:
+        yield Furnished(server.client().new_project(), model.url)
 
 
 @pytest.mark.parametrize("key", [None, "sj_wrong"])
-def test_a_stranger_gets_nothing(server, walk, key):
-    for method, path, status, text in walk(server.client(key)):
+def test_a_stranger_gets_nothing(server, furnished, key):
+    for method, path, status, text in furnished.walk(server.client(key)):
         assert status == (200 if path in OPEN_TO_ALL else 401), (method, path)
         assert SECRET not in text
 
 
-def test_another_project_sees_and_changes_nothing(server, project, walk):
-    before = [project.json(path) for path in ("evaluators", "keys", "stats", "prices", "privacy")]
+def test_another_project_sees_and_changes_nothing(server, furnished):
+    before = list(map(furnished.owner.json, KEPT.split()))
     other = server.client().new_project()
 
-    for method, path, status, text in walk(other):
-        if "{" in path:
-            assert status == 404, (method, path)
-        else:
-            assert status in (200, 201, 202, 403), (method, path)
-            assert SECRET not in text
+    def makes_its_own(method, path):
+        creates = path.removeprefix("/api/v1/") in [*KEPT.split(), "feedback"]
+        return (method == "POST" and creates) or (method, path) in GATING
 
-    assert [project.json(path) for path in ("evaluators", "keys", "stats", "prices", "privacy")] == before
+    def names_the_others(method, path):
+        by_body = ("previews", "estimates", "trials", "from-conversation", "suite")
+        return (
+            ("{" in path and "{entry}" not in path)
+            or path.endswith(by_body)
+            or (method, path) == ("POST", "/api/v1/cases")
+        )
+
+    for method, path, status, _ in furnished.walk(other, names_the_others):
+        assert status == 404, (method, path)
+    for method, path, status, text in furnished.walk(
+        other, lambda *route: not names_the_others(*route) and not makes_its_own(*route)
+    ):
+        assert (status in (200, 201, 202, 403), SECRET in text) == (True, False), (method, path)
+    for method, path, status, _ in furnished.walk(other, makes_its_own):
+        assert status in (200, 201, 202) or path.endswith(("cases", "models")), (method, path)
+
+    assert list(map(furnished.owner.json, KEPT.split())) == before
     with other.verdicts(start="earliest") as events:
         other.send_runs(run := finished())
         assert next(events)[1]["subject"] == run.id
 
 
-def test_the_owner_does_see_what_the_others_must_not(project, walk):
-    showing = {path for method, path, _, text in walk(project.with_key("read")) if SECRET in text}
+@pytest.mark.parametrize("scope", ["read", "ci", "ingest"])
+def test_a_key_does_only_what_its_scope_allows(furnished, scope):
+    reads, sends, showing = scope != "ingest", scope != "read", set()
+    furnished.owner.post("feedback", json=furnished.bodies["feedback"]).raise_for_status()
 
-    assert {re.sub(r"/api/v1/|/\{.*", "", path) for path in showing} == {
-        "traces",
-        "conversations",
-        "clusters",
-        "jobs",
-        "users",
-        "series",
-        "agents",
-        "evaluators",
-        "prices",
-        "export",
-    }
+    for method, path, status, text in furnished.walk(
+        furnished.owner.with_key(scope), lambda *route: route not in GATING
+    ):
+        reading = (method == "GET" and path not in ADMIN_READS) or path in READING_POSTS
+        sending = is_otlp(path) or (method, path) in FEEDBACK
+        allowed = path in OPEN_TO_ALL or (reads and reading) or (sends and sending)
+        assert status in ((200, 201, 204) if allowed else (403,)), (method, path, text)
+        showing |= {re.sub("/api/(v1/)?|/.*", "", path)} if SECRET in text else set()
+
+    for _, path, status, _ in furnished.walk(furnished.owner.with_key(scope), lambda *route: route in GATING):
+        assert (status != 403) == (scope == "ci"), path
+    if scope == "read":
+        assert showing >= {*KEPT.split(), "traces", "conversations", "clusters", "jobs", "users", "gates", "export"} - {
+            "keys",
+            "stats",
+            "privacy",
+        }
 
 
-@pytest.mark.parametrize(("scope", "ingests", "reads"), [("ingest", 1, 0), ("ci", 1, 1), ("read", 0, 1)])
-def test_a_key_does_only_what_its_scope_allows(project, walk, scope, ingests, reads):
-    for method, path, status, _ in walk(project.with_key(scope)):
-        if path.startswith("/api/v1/"):
-            allowed = reads and method == "GET" and path not in ADMIN_READS
-        else:
-            allowed = path in OPEN_TO_ALL or ingests
-        assert status == (200 if allowed else 403), (method, path)
+def test_every_page_needs_a_key_or_a_cookie_of_its_own_project(server, furnished):
+    owner, own_id = furnished.owner, furnished.owner.json("project")["id"]
+    reader, other = browser_of(owner.with_key("read")), browser_of(server.client().new_project())
+    sender, stranger = owner.with_key("ingest"), server.client(None)
+    kinds = {"evaluators": "judge", "providers": "openai", "scenarios": "scripted"}
+    query = f"?src=http://127.0.0.1:1/a.png&subject_type=trace&subject_id={furnished.ids['trace_id']}"
+
+    for page in PAGES:
+        path = page.replace(":anything", "").format(**furnished.ids, kind=kinds.get(page.split("/")[1]))
+        address = server.url + path + query
+        for allowed in (owner.get(address, follow_redirects=True), reader.get(address, follow_redirects=True)):
+            assert allowed.status_code == 200, page
+            assert "default-src 'none'" in allowed.headers["Content-Security-Policy"]
+            assert "unsafe" not in allowed.headers["Content-Security-Policy"]
+        assert (stranger.get(address).status_code, sender.get(address).status_code) == (401, 403)
+        seen = other.get(address)
+        assert seen.status_code == 404 or SECRET not in seen.text, page
+        assert other.get(f"{address}&project={own_id}").headers["Location"].startswith("/sign-in")
 
 
 def test_two_projects_may_use_the_same_ids(server, project):

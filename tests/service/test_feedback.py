@@ -1,14 +1,13 @@
 import asyncio
 
-import pytest
-
 from spanjury_infra.clickhouse.feedback import FEEDBACK, WRITER
 from spanjury_infra.clickhouse.queues import QUEUE_ITEMS
 from spanjury_infra.clickhouse.sql import Sql, sql
-from tests.support.spans import finished
 
 # For what does not depend on the log.
-ONE_LOG = pytest.mark.parametrize("server", ["embedded"], indirect=True)
+from tests.conftest import ONE_LOG
+from tests.support.spans import finished
+
 TRACE = "ab" * 16
 KEY = "sk-ant-api03-" + "a1B2" * 12
 

@@ -11,12 +11,14 @@ from spanjury.providers.service import add_provider
 from spanjury.providers.shapes import NewProvider
 from spanjury_infra.secrets import Vault
 from spanjury_schemas.entities import ApiKey
+from tests.conftest import ONE_LOG
 from tests.support.model_server import Garbage, Hang, ModelServer, Says, Status
 
 KEY = "sk-test-0123456789abcdefghij"
 
 # These are changes to the configuration, which is tested on both logs elsewhere.
-pytestmark = pytest.mark.parametrize("server", ["embedded"], indirect=True)
+
+pytestmark = ONE_LOG
 
 
 @pytest.fixture

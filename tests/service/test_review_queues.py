@@ -1,14 +1,12 @@
 import time
 from collections import Counter
 
-import pytest
-
+# For what does not depend on the log.
+from tests.conftest import ONE_LOG
 from tests.support.processes import JSON
 from tests.support.spans import MS, content, finished, said
 from tests.support.waiting import eventually
 
-# For what does not depend on the log.
-ONE_LOG = pytest.mark.parametrize("server", ["embedded"], indirect=True)
 EVER = "2000-01-01T00:00:00Z"
 
 

@@ -16,6 +16,7 @@ from tests.support.waiting import eventually, free_port
 ADMIN_KEY = "sj_tests_admin"
 PROTOBUF = {"Content-Type": "application/x-protobuf"}
 JSON = {"Content-Type": "application/json"}
+OWN_PAGE = {"Sec-Fetch-Site": "same-origin"}
 
 
 def environment(**settings):
@@ -54,7 +55,7 @@ class Process:
 
     def health(self):
         try:
-            return httpx.get(f"{self.url}/healthz", trust_env=False, timeout=10)
+            return httpx.get(f"{self.url}/healthz", trust_env=False, verify=False, timeout=10)
         except httpx.TransportError:
             return httpx.Response(599)
 
@@ -92,7 +93,7 @@ class Process:
 class Client(httpx.Client):
     def __init__(self, url, key):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        super().__init__(base_url=f"{url}/api/v1", headers=headers, trust_env=False, timeout=30)
+        super().__init__(base_url=f"{url}/api/v1", headers=headers, trust_env=False, verify=False, timeout=30)
         self.url, self.key = url, key
 
     def new_project(self):
@@ -150,6 +151,14 @@ class Client(httpx.Client):
         with self.stream("GET", path, params=parameters, headers=headers) as response:
             events = EventSource(response.raise_for_status()).iter_sse()
             yield ((event.id, json.loads(event.data)) for event in events if event.data)
+
+
+def browser_of(client):
+    browser = httpx.Client(
+        base_url=client.url, trust_env=False, verify=False, headers={"Accept": "text/html"}, timeout=30
+    )
+    browser.signed_in = browser.post("/sign-in", data={"key": client.key}, headers=OWN_PAGE)
+    return browser
 
 
 def tally(*, passed=0, failed=0, ungraded=0, pending=0):

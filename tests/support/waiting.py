@@ -25,7 +25,7 @@ def is_listening(port):
 
 def eventually(check, seconds=60):
     """Call `check` until it raises no AssertionError and returns something other than False."""
-    deadline = time.monotonic() + seconds
+    deadline, pause_s = time.monotonic() + seconds, 0.05
     while True:
         try:
             result = check()
@@ -34,4 +34,5 @@ def eventually(check, seconds=60):
         except AssertionError:
             if time.monotonic() > deadline:
                 raise
-        time.sleep(0.1)
+        # Each look costs the server CPU, which the tests share.
+        time.sleep(pause_s := min(pause_s * 1.6, 0.5))

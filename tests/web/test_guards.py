@@ -6,43 +6,9 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from spanjury.pages import FEATURES
 from spanjury.web.rendering import _TEMPLATES
+from tests.support.processes import OWN_PAGE, browser_of
 from tests.support.spans import finished
-from tests.support.waiting import eventually
-
-SECRET = "s3cret"
-OWN_PAGE = {"Sec-Fetch-Site": "same-origin"}
-PAGES = [route.path for each in FEATURES for route in each.router.routes if not route.path.startswith("/sign-")]
-
-
-def browser_of(client):
-    browser = httpx.Client(base_url=client.url, trust_env=False, headers={"Accept": "text/html"}, timeout=30)
-    browser.signed_in = browser.post("/sign-in", data={"key": client.key}, headers=OWN_PAGE)
-    return browser
-
-
-def test_every_page_needs_a_key_or_a_cookie_of_its_own_project(server, project):
-    project.send_runs(run := finished(agent=SECRET, conversation=SECRET, user=SECRET, failing=True))
-    project.until("stats", traces=1, conversations=1)
-    (cluster_id,) = eventually(lambda: project.json(f"traces/{run.id}")["cluster_ids"] or False)
-    ids = {"trace_id": run.id, "span_id": run.root_id.hex(), "cluster_id": cluster_id, "evaluator_id": "latency"}
-    ids |= dict.fromkeys(["conversation_id", "user_id", "name"], SECRET) | {"kind": "latency"}
-    reader, other = browser_of(project.with_key("read")), browser_of(server.client().new_project())
-
-    sender, own_id = project.with_key("ingest"), project.json("project")["id"]
-
-    for page in PAGES:
-        address = server.url + page.replace(":anything", "").format(**ids) + "?src=http://127.0.0.1:1/a.png"
-        for allowed in (project.get(address), reader.get(address)):
-            assert allowed.status_code == 200, page
-            assert "default-src 'none'" in allowed.headers["Content-Security-Policy"]
-            assert "unsafe" not in allowed.headers["Content-Security-Policy"]
-        assert httpx.get(address, trust_env=False).status_code == 401
-        assert sender.get(address).status_code == 403
-        seen = other.get(address)
-        assert seen.status_code == 404 or SECRET not in seen.text, page
-        assert other.get(f"{address}&project={own_id}").headers["Location"].startswith("/sign-in")
 
 
 def test_a_cookie_changes_nothing_from_another_site_or_port(own):

@@ -6,15 +6,13 @@ from fastapi import APIRouter, Query
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
-from spanjury.calibration.api import router as calibration
 from spanjury.dependencies import Caller, Running
-from spanjury.feedback.api import router as feedback
 from spanjury.paging import Page, Paging
 from spanjury.reviews import queues, service
 from spanjury.reviews.models import Added, Item, ItemQuery, NewItems, Queue, Review
 from spanjury_schemas.reviews import ReviewQueue, Rule, Selection
 
-own = APIRouter(tags=["review queues"], prefix="/review-queues")
+router = APIRouter(tags=["review queues"], prefix="/review-queues")
 
 
 @contextmanager
@@ -25,47 +23,47 @@ def _as_bad_body() -> Iterator[None]:
         raise RequestValidationError(error.errors(include_url=False)) from error
 
 
-@own.get("")
+@router.get("")
 async def list_queues(runtime: Running, caller: Caller, paging: Annotated[Paging, Query()]) -> Page[Queue]:
     return await service.list_queues(runtime, caller, paging)
 
 
-@own.post("", status_code=201)
+@router.post("", status_code=201)
 async def create_queue(runtime: Running, caller: Caller, queue: ReviewQueue) -> ReviewQueue:
     return await queues.create_queue(runtime.control, caller, queue)
 
 
-@own.get("/{queue_id}")
+@router.get("/{queue_id}")
 async def get_queue(runtime: Running, caller: Caller, queue_id: str) -> Queue:
     return await service.get_queue(runtime, caller, queue_id)
 
 
-@own.patch("/{queue_id}")
+@router.patch("/{queue_id}")
 async def update_queue(runtime: Running, caller: Caller, queue_id: str, changes: dict[str, Any]) -> ReviewQueue:
     """Sets the given fields. Include `version` to be refused if someone else has changed the queue."""
     with _as_bad_body():
         return await queues.update_queue(runtime.control, caller, queue_id, changes)
 
 
-@own.delete("/{queue_id}", status_code=204)
+@router.delete("/{queue_id}", status_code=204)
 async def delete_queue(runtime: Running, caller: Caller, queue_id: str) -> None:
     """The scores and labels that were given in it stay."""
     await queues.delete_queue(runtime.control, caller, queue_id)
 
 
-@own.post("/{queue_id}/rules", status_code=201)
+@router.post("/{queue_id}/rules", status_code=201)
 async def add_queue_rule(runtime: Running, caller: Caller, queue_id: str, rule: Rule) -> ReviewQueue:
     with _as_bad_body():
         return await queues.add_rule(runtime.control, caller, queue_id, rule)
 
 
-@own.post("/{queue_id}/fill")
+@router.post("/{queue_id}/fill")
 async def fill_queue(runtime: Running, caller: Caller, queue_id: str, selection: Selection) -> Added:
     """Adds, once, the newest matches that are not in the queue."""
     return Added(added=await service.fill(runtime, caller, queue_id, selection))
 
 
-@own.get("/{queue_id}/items")
+@router.get("/{queue_id}/items")
 async def list_queue_items(
     runtime: Running, caller: Caller, queue_id: str, query: Annotated[ItemQuery, Query()]
 ) -> Page[Item]:
@@ -73,23 +71,18 @@ async def list_queue_items(
     return await service.list_items(runtime, caller, queue_id, query)
 
 
-@own.post("/{queue_id}/items")
+@router.post("/{queue_id}/items")
 async def add_queue_items(runtime: Running, caller: Caller, queue_id: str, items: NewItems) -> Added:
     return Added(added=await service.add_items(runtime, caller, queue_id, items.ids))
 
 
-@own.patch("/{queue_id}/items/{subject_id:anything}")
+@router.patch("/{queue_id}/items/{subject_id:anything}")
 async def review_queue_item(runtime: Running, caller: Caller, queue_id: str, subject_id: str, review: Review) -> Item:
     """Stores the label and the scores, and then the item's state."""
     return await service.review_item(runtime, caller, queue_id, subject_id, review)
 
 
-@own.delete("/{queue_id}/items/{subject_id:anything}", status_code=204)
+@router.delete("/{queue_id}/items/{subject_id:anything}", status_code=204)
 async def remove_queue_item(runtime: Running, caller: Caller, queue_id: str, subject_id: str) -> None:
     """No rule adds it again."""
     await service.remove_item(runtime, caller, queue_id, subject_id)
-
-
-router = APIRouter()
-for each in (own, feedback, calibration):
-    router.include_router(each)

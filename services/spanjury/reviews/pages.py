@@ -4,9 +4,7 @@ from dataclasses import replace
 from fastapi import Response
 from pydantic import BaseModel
 
-from spanjury.calibration.pages import router as calibration
 from spanjury.evaluators.service import list_evaluators
-from spanjury.feedback.pages import router as feedback
 from spanjury.paging import Paging
 from spanjury.reviews import queues, service
 from spanjury.reviews.models import ItemQuery, NewItems, Place
@@ -111,6 +109,3 @@ async def desk_page(view: Viewing, queue_id: str) -> Response:
         panel=panel,
         given={each.name: each for each in reversed(own)},
     )
-
-
-router.routes += [*feedback.routes, *calibration.routes]
