@@ -9,9 +9,11 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from story import Story
 from support_agent import serve_customers
 
 
@@ -66,6 +68,21 @@ def clusters(api):
     return api.get("clusters", params={"sort": "count"}).json()["items"]
 
 
+def close_the_loop(api, url, key):
+    print("\nA second agent, examples/refund_agent.py, goes through docs/tutorial.md...", flush=True)
+    with TemporaryDirectory() as folder:
+        story = Story(api, url, key, Path(folder))
+        story.serve_customers()
+        case = story.promote(story.cluster())
+        print(f"  Its cluster is now a case: {case['title']}", flush=True)
+        for commit, edit in (("the-bug", story.revert), ("the-fix", story.mend), ("the-bug-again", story.revert)):
+            edit()
+            if (gated := story.gate(commit, "--branch", "main")).returncode > 1:
+                sys.exit(gated.stdout)
+            (gate,) = api.get("gates", params={"limit": 1}).json()["items"]
+            print(f"  Replayed on {commit + ':':15}{gate['status']}  {gate['url']}", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=int, default=4318)
@@ -84,6 +101,7 @@ def main():
         print("Grading. A run that seems to lack a span gets 10 s for it to arrive...", flush=True)
         wait_until(lambda: closed_traces(api) >= before + runs)
         largest = report(api)
+        close_the_loop(api, url, key)
         print(f"\nLook around with the link below, or from another terminal:\n  export SPANJURY_API_KEY={key}")
         print(f"  source {Path(sys.executable).with_name('activate')}")
         print(f"  spanjury clusters show {largest} --url {url}")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -39,6 +40,7 @@ def test_the_demo_shows_each_of_the_example_agents_bugs(tmp_path):
         "OTEL_EXPORTER_OTLP",
     ):
         assert expected in shown
+    assert re.findall(r"Replayed on \S+ +(\w+)", shown) == ["fail", "pass", "fail"]
     assert (demo.returncode, is_listening(port)) == (0, False)
 
 

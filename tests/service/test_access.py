@@ -139,8 +139,8 @@ def test_another_project_sees_and_changes_nothing(server, furnished):
         assert status in (200, 201, 202) or path.endswith(("cases", "models")), (method, path)
 
     assert list(map(furnished.owner.json, KEPT.split())) == before
-    with other.verdicts(start="earliest") as events:
-        other.send_runs(run := finished())
+    with (third := server.client().new_project()).verdicts(start="earliest") as events:
+        third.send_runs(run := finished())
         assert next(events)[1]["subject"] == run.id
 
 

@@ -117,6 +117,9 @@ def _tool_call(step: turns.Step, span: Recorded | None) -> ToolCall:
     is_text = sent is not None and sent.startswith('"') and messages.parse(sent) == step.output
     error = _error(span) if span else None
     result = None if error else step.output if is_text else returned(decoded(step.output))
+    # LangGraph's handoff is a `Command`, which a replay must rebuild whole.
+    if not error and isinstance(whole := decoded(sent), dict) and "goto" in whole:
+        result = whole
     reported = span.reported_error if span else None
     if step.output and not (span and span.result_captured):
         reported = reported_errors(pl.Series("result", [step.output])).item()

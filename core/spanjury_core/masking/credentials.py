@@ -6,7 +6,9 @@ from functools import lru_cache
 
 import hyperscan
 
-MASK = "[masked]"
+from spanjury_sdk.cases import names
+
+MASK = names.MASK
 
 # How the name of a credential ends.
 _NAME = (

@@ -7,6 +7,7 @@ from datetime import datetime
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -24,6 +25,34 @@ PriceOf = Callable[[str | None, str, datetime], ModelPrice | None]
 # A model that runs on the user's own machine may share its name with one that is sold.
 _SELF_HOSTED = re.compile(r"(?:ollama|(?:hosted_)?vllm|lm_?studio|llama.?cpp|local)", re.IGNORECASE)
 _ON_BEDROCK = re.compile(r"^[a-z]+\.[a-z].*:\d$")
+
+
+class _Tariff(NamedTuple):
+    """For a million tokens of each kind, and for a thousand requests."""
+
+    input: float | TieredPrices
+    cache_read: float | TieredPrices
+    cache_write: float | TieredPrices
+    output: float | TieredPrices
+    reasoning: float | TieredPrices
+    requests: float | TieredPrices
+
+    @classmethod
+    def of(cls, price: ModelPrice) -> Self:
+        def first(*prices: Decimal | TieredPrices | None) -> float | TieredPrices:
+            chosen = next((each for each in prices if each is not None), Decimal(0))
+            return float(chosen) if isinstance(chosen, Decimal) else chosen
+
+        # Sold by the second or by the image, which tokens do not tell.
+        is_unknown = price.input_mtok is None and price.requests_kcount is None and vars(price)
+        return cls(
+            math.nan if is_unknown else first(price.input_mtok),
+            first(price.cache_read_mtok, price.input_mtok),
+            first(price.cache_write_mtok, price.input_mtok),
+            first(price.output_mtok),
+            first(price.output_reasoning_mtok, price.output_mtok),
+            first(price.requests_kcount),
+        )
 
 
 def load_list_prices() -> None:
@@ -46,7 +75,7 @@ def costs(calls: pl.DataFrame, price_of: PriceOf | None = None) -> pl.Series:
     )
     for provider, name, time, rows in zip(*groups.get_columns(), strict=True):
         if price := (price_of or _list_price)(provider, name, time):
-            result[rows.to_numpy()] = _cost(price, *tokens[rows.to_numpy()].T)
+            result[rows.to_numpy()] = _cost(_Tariff.of(price), *tokens[rows.to_numpy()].T)
     return pl.Series("cost_usd", result, nan_to_null=True)
 
 
@@ -58,21 +87,23 @@ def cost_of_call(
     prices: Sequence[Price], provider: str | None, name: str, time: datetime, tokens: tuple[int, int, int]
 ) -> float | None:
     """For its input, output and cache-read tokens, by a project's own prices or else by the list."""
-    if not (price := _own_price(prices, name) or _list_price(provider, name, time)):
-        return None
-    cost = float(_cost(price, *tokens, 0, 0))
+    half_hour = time.replace(minute=time.minute // 30 * 30, second=0, microsecond=0)
+    tariff = _tariff_of(tuple(prices), provider, name, half_hour)
+    cost = float(_cost(tariff, *tokens, 0, 0)) if tariff else math.nan
     return None if math.isnan(cost) else cost
+
+
+@lru_cache(maxsize=1024)
+def _tariff_of(prices: tuple[Price, ...], provider: str | None, name: str, time: datetime) -> _Tariff | None:
+    price = _own_price(prices, name) or _list_price(provider, name, time)
+    return _Tariff.of(price) if price else None
 
 
 def _own_price(prices: Sequence[Price], name: str) -> ModelPrice | None:
     """Of those that match a model, the one with the longest name holds."""
     matching = (each for each in prices if fnmatchcase(name.lower(), each.model.lower()))
-    price = max(matching, key=lambda each: len(each.model), default=None)
-    return _rates(price) if price else None
-
-
-@lru_cache(maxsize=4096)
-def _rates(price: Price) -> ModelPrice:
+    if not (price := max(matching, key=lambda each: len(each.model), default=None)):
+        return None
     rates = price.model_dump(include={"input", "output", "cache_read", "cache_write"}, exclude_none=True)
     rates |= {} if price.reasoning is None else {"output_reasoning": price.reasoning}
     return ModelPrice(**{f"{unit}_mtok": Decimal(rate) for unit, rate in rates.items()})
@@ -103,23 +134,13 @@ def _model(provider: str | None, name: str) -> ModelInfo | None:
 
 
 def _cost(
-    price: ModelPrice, sent: Amounts, produced: Amounts, read: Amounts, written: Amounts, reasoned: Amounts
+    tariff: _Tariff, sent: Amounts, produced: Amounts, read: Amounts, written: Amounts, reasoned: Amounts
 ) -> Amounts:
-    def rate(*prices: Decimal | TieredPrices | None) -> Amounts:
-        chosen = next((each for each in prices if each is not None), Decimal(0))
-        if isinstance(chosen, Decimal):
-            return float(chosen)
-        rates = np.array([chosen.base, *(tier.price for tier in chosen.tiers)], np.float64)
-        return rates[np.searchsorted([tier.start for tier in chosen.tiers], sent)]
+    def rate(price: float | TieredPrices) -> Amounts:
+        if isinstance(price, float):
+            return price
+        rates = np.array([price.base, *(tier.price for tier in price.tiers)], np.float64)
+        return rates[np.searchsorted([tier.start for tier in price.tiers], sent)]
 
-    if price.input_mtok is None and price.requests_kcount is None and vars(price):
-        # Sold by the second or by the image, which tokens do not tell.
-        return math.nan
-    per_million = (
-        (sent - read - written) * rate(price.input_mtok)
-        + read * rate(price.cache_read_mtok, price.input_mtok)
-        + written * rate(price.cache_write_mtok, price.input_mtok)
-        + (produced - reasoned) * rate(price.output_mtok)
-        + reasoned * rate(price.output_reasoning_mtok, price.output_mtok)
-    )
-    return per_million / 1e6 + rate(price.requests_kcount) / 1e3
+    amounts = (sent - read - written, read, written, produced - reasoned, reasoned, 1000)
+    return sum(amount * rate(price) for amount, price in zip(amounts, tariff, strict=True)) / 1e6

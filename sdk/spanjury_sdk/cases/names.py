@@ -1,4 +1,7 @@
-"""Attributes that mark the trace of a replay or a scenario. The server reads them as metadata."""
+"""Texts that the SDK and the server must agree on."""
 
+# Attributes that mark the trace of a replay or a scenario. The server reads them as metadata.
 CASE = "metadata.spanjury_case"
 SCENARIO = "metadata.spanjury_scenario"
+
+MASK = "[masked]"

@@ -20,6 +20,7 @@ from spanjury_sdk.cases.assertions import (
     WithinBudget,
 )
 from spanjury_sdk.cases.comparing import ORDER_MODES, canonical, cut, departures, difference, listed
+from spanjury_sdk.cases.names import MASK
 from spanjury_sdk.cases.results import Status
 from spanjury_sdk.cases.runs import Error, ModelCall, Run, Step, ToolCall
 
@@ -90,6 +91,8 @@ def _answers(assertion: Answers, run: Run) -> Ruling:
         return Ruling("fail", f"The answer lacks {_quoted(absent)}.")
     if forbidden := _among(assertion.lacks, answer):
         return Ruling("fail", f"The answer contains {_quoted(forbidden)}.")
+    if assertion.lacks and MASK in answer:
+        return Ruling("undecided", "Part of the answer is masked.")
     return Ruling("pass", "The answer is as expected." if present or assertion.lacks else "The run answered.")
 
 

@@ -33,7 +33,10 @@ def adopted(context: Context | None) -> Context | None:
 def _running_step() -> Any:
     """In async code, LangChain starts its spans in copies of the context, where `note` is lost."""
     module = sys.modules[_SCOPE]
-    return module.get_current_span() if module.LangChainInstrumentor().is_instrumented_by_opentelemetry else None
+    is_on = (
+        "langchain_core.runnables" in sys.modules and module.LangChainInstrumentor().is_instrumented_by_opentelemetry
+    )
+    return module.get_current_span() if is_on else None
 
 
 class AdoptingProvider(trace.TracerProvider):

@@ -1,3 +1,4 @@
+import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -12,10 +13,12 @@ from spanjury.access.principal import Action, Principal
 from spanjury.errors import NotFound
 from spanjury.paging import Page, Paging, newest
 from spanjury.runtime import Runtime
+from spanjury_core.masking.replays import masked_replays
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.gates import GATES, recent_values
 from spanjury_infra.clickhouse.where import between, equal, scoped
 from spanjury_infra.control import Control
+from spanjury_schemas.entities import Privacy
 from spanjury_schemas.filters import Time
 from spanjury_schemas.gates import GateOrder
 from spanjury_schemas.jobs import JobCommand, JobKind, StoredJob
@@ -65,7 +68,9 @@ async def start_gate(
     await _require_scenarios(runtime.control, store.project, request)
     url = f"{runtime.public_url}/gates/{gate_id}?{urlencode({'project': store.project})}"
     gate = opened(gate_id, request, now).model_copy(update={"url": url, "warnings": tuple(warnings)})
-    await store.save_evidence(gate_id, "case", _numbered(request.replays or ()))
+    privacy = runtime.control.get(Privacy, store.project, "privacy") or Privacy()
+    replays = await asyncio.to_thread(masked_replays, request.replays or (), privacy.patterns)
+    await store.save_evidence(gate_id, "case", _numbered(replays))
     order = GateOrder(request=request.model_copy(update={"replays": request.replays and ()}), opened=gate)
     job = StoredJob(
         project=store.project,

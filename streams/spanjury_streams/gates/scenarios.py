@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from spanjury_sdk.cases.results import Result
 from spanjury_sdk.gate_policy import item_of, undecided
 from spanjury_sdk.gates import Attempt
 from spanjury_streams.gates.source import Source, side_by_side
+from spanjury_streams.gates.store import Slot
 from spanjury_streams.gates.waiting import FILED, entries_of
 from spanjury_streams.scenarios import About, Played, enabled_scenarios, grade, play
 
@@ -52,8 +54,8 @@ class PlayedScenarios(Source):
             async with asyncio.timeout(max(deadline.left_s, 0) + _LAST_LOOK_S):
                 if slot not in self._played and deadline.left_s > 0:
                     about = About(gate_id=self.sitting.gate.id, commit=self.request.commit)
-                    self._played[slot] = await play(self.sitting.context, self.project, scenario, about)
-                    await self.sitting.store.save_evidence(self.sitting.gate.id, "scenario", {slot: self._played[slot]})
+                    keep = partial(self._keep, slot)
+                    await keep(await play(self.sitting.context, self.project, scenario, about, keep))
                 if slot in self._played:
                     result = await self._grade(self._played[slot])
         played = self._played.get(slot)
@@ -64,6 +66,10 @@ class PlayedScenarios(Source):
             latency_ms=played.latency_ms if played and played.exchanges else None,
             tokens=await self._tokens(played) if played else None,
         )
+
+    async def _keep(self, slot: Slot, played: Played) -> None:
+        await self.sitting.store.save_evidence(self.sitting.gate.id, "scenario", {slot: played})
+        self._played[slot] = played
 
     async def _grade(self, played: Played) -> Result:
         context = self.sitting.context

@@ -37,7 +37,7 @@ _TASKS = TypeAdapter(list[Task])
 _TICK_S = 0.1
 _SAVE_S = 0.5
 # Each save costs every other stage a round, so a busy worker makes fewer.
-_BUSY, _BUSY_SAVE_S = 100, 2.0
+_BUSY, _BUSY_SAVE_S = 100, 3.0
 _PUT_OFF = timedelta(seconds=0.3)
 _WITHOUT_A_MODEL = 500
 _BEING_BRIEFED = 100
@@ -97,10 +97,6 @@ class Judge(FrameStage):
     async def tick(self, now_ns: int) -> None:
         if not self._queues:
             return
-        if not self.running or time.monotonic() > self._saved_at + (
-            _SAVE_S if len(self.running) < _BUSY else _BUSY_SAVE_S
-        ):
-            await self._save()
         await asyncio.to_thread(load_list_prices)
         held: Counter[TaskState] = Counter()
         for name, queue in list(self._queues.items()):
@@ -116,6 +112,10 @@ class Judge(FrameStage):
             held[queue.state] += len(queue)
         for state in set(TaskState) - {TaskState.DONE}:
             metrics.JUDGE_TASKS.labels(state).set(held[state])
+        if not self.running or time.monotonic() > self._saved_at + (
+            _SAVE_S if len(self.running) < _BUSY else _BUSY_SAVE_S
+        ):
+            await self._save()
 
     def _enqueue(self, task: Task) -> None:
         name = task.project, task.evaluator, task.state
