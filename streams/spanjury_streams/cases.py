@@ -15,6 +15,7 @@ from spanjury_sdk.cases.assertions import Assertions
 from spanjury_sdk.cases.bundle import Case
 from spanjury_sdk.cases.results import Status
 from spanjury_sdk.cases.runs import Run
+from spanjury_sdk.gates import GateSummary
 
 ASSERTIONS: TypeAdapter[Assertions] = TypeAdapter(Assertions)
 
@@ -57,10 +58,15 @@ async def whole_cases(db: Database, project: str, rows: pl.DataFrame) -> list[Ca
     return await asyncio.to_thread(parsed)
 
 
-async def record_replays(
-    db: Database, project: str, gate_id: str, commit: str | None, statuses: Mapping[str, Status]
-) -> None:
+async def record_replays(db: Database, project: str, gate: GateSummary, statuses: Mapping[str, Status]) -> None:
     """Whether a case is reproduced or fixed is read from these rows. A gate's first word on a case holds."""
-    shared = {"project": project, "gate_id": gate_id, "commit": commit, "at": datetime.now(UTC)}
+    on_base = gate.branch == gate.base_branch and not gate.pull_request
+    shared = {
+        "project": project,
+        "gate_id": gate.id,
+        "commit": gate.commit,
+        "on_base": on_base,
+        "at": datetime.now(UTC),
+    }
     rows = [shared | {"case_id": case_id, "status": status} for case_id, status in statuses.items()]
     await cases.REPLAYS.write(db, pl.DataFrame(rows, cases.REPLAYS.schema))

@@ -11,8 +11,9 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from spanjury_core.cases.promoting import Unfit, draft_reason, findings_of, promoted
+from spanjury_core.cases.promoting import Unfit, draft_reason, promoted
 from spanjury_core.cases.runs import read_episodes
+from spanjury_core.cases.scores import findings_of
 from spanjury_core.cases.values import decoded, returned
 from spanjury_schemas.evaluators import DEFAULT_EVALUATORS, Budget, Latency, RequiredTools, ToolLoop
 from spanjury_sdk.cases.checking import check, check_recording

@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from spanjury_sdk.cases.bundle import Case
+from tests.conftest import ONE_LOG
 from tests.support.spans import Run, answered, finished, said
 from tests.support.waiting import eventually
 
@@ -21,6 +22,7 @@ def refusal(response):
     return response.status_code, response.json()["detail"]
 
 
+@ONE_LOG
 def test_failures_become_cases_that_people_edit(project, server):
     failures, fine, silent, huge = (
         [crashed(order) for order in (1, 2, 3)],

@@ -1,6 +1,7 @@
 from spanjury_sdk.cases.results import Doubt, Replay
 from spanjury_sdk.cases.runs import Error, Run, ToolCall
 from spanjury_sdk.gates import MAX_REQUEST_BYTES, GateRequest
+from tests.conftest import ONE_LOG
 from tests.support import spans
 from tests.support.spans import said
 from tests.support.waiting import eventually
@@ -10,7 +11,7 @@ STEPS = (ToolCall(name="refund", arguments={"id": 7}, error=TIMED_OUT),)
 BROKEN, MENDED = Run(steps=STEPS, error=TIMED_OUT), Run(steps=STEPS, answer="Sorry, the refund failed.")
 
 
-def crashed(question="Refund order 7"):
+def crashed(question="Refund order 7\n"):
     run = spans.Run()
     run.chat(prompt=[said("user", question)], reply=said("assistant", calls=[("refund", "1")]))
     run.tool("refund", {"gen_ai.tool.call.arguments": '{"id": 7}'}, error=TIMED_OUT.message, raises=TIMED_OUT.type)
@@ -31,6 +32,7 @@ def gated(client, replays, **fields):
     return client.json(f"gates/{started['id']}", wait_s=25)
 
 
+@ONE_LOG
 def test_a_case_goes_red_green_and_red_against_the_main_branch_alone(server, project):
     case, ci = promoted(project), project.with_key("ci")
 
@@ -47,8 +49,11 @@ def test_a_case_goes_red_green_and_red_against_the_main_branch_alone(server, pro
     assert (marks["reproduced"]["gate_id"], marks["fixed"]["commit"]) == (red["id"], "b" * 40)
 
     assert gate(BROKEN, branch="main", pull_request=3)[1] == ("fail", "regressed")
+    assert project.json(f"cases/{case['id']}")["fixed"] == marks["fixed"]
     doubt = Doubt(kind="prompt_changed", reason="It is new.", difference="-Be brief.\n+Be kind.")
-    unsure, outcome = gate(MENDED, doubts=[doubt], branch="main")
+    project.put("privacy", json={"patterns": [r"\b\d{9}\b"]}).raise_for_status()
+    private = ToolCall(name="look_up", arguments={"password": "s3cr3t", "note": "Is 123456789"}, result=123456789)
+    unsure, outcome = gate(MENDED.model_copy(update={"steps": (*STEPS, private)}), doubts=[doubt], branch="main")
     assert outcome == ("no_coverage", None)
     assert gate(MENDED, BROKEN, branch="topic")[1] == ("fail", "flaky")
     again, outcome = gate(BROKEN, branch="topic")
@@ -66,6 +71,7 @@ def test_a_case_goes_red_green_and_red_against_the_main_branch_alone(server, pro
     assert "Regressed" in page(f"/{again['id']}") and "&lt;b&gt;timed out" in page(f"/{again['id']}")
     shown = page(f"/{unsure['id']}/case/{case['id']}", **{"Spanjury-Part": "1"})
     assert "+Be kind." in shown and "Another ending" in shown and "<b>" not in shown
+    assert [each in shown for each in ("Is [masked]", "123456789", "s3cr3t")] == [True, False, False]
 
     with server.client() as operator, operator.new_project() as stranger:
         for path in (f"/api/v1/gates/{red['id']}", f"/gates/{red['id']}", f"/gates/{red['id']}/case/{case['id']}"):
@@ -73,6 +79,7 @@ def test_a_case_goes_red_green_and_red_against_the_main_branch_alone(server, pro
         assert gated(stranger, [Replay(case_id=case["id"], run=MENDED)])["status"] == "no_coverage"
 
 
+@ONE_LOG
 def test_a_bad_request_starts_no_gate(project):
     def refusal(client=project, **body):
         answer = client.post("gates", json={"agent": "support"} | body)

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.conftest import ONE_LOG
 from tests.support.agent_server import AgentServer, Does
 from tests.support.model_server import Garbage, Status
 from tests.support.spans import Run, answered, finished, said
@@ -13,6 +14,7 @@ def agent(project):
         yield server
 
 
+@ONE_LOG
 def test_an_endpoints_secret_goes_to_its_url_and_nowhere_else(project, agent):
     created = project.post("endpoints", json=agent.settings(secret=SECRET, headers={"X-Shop": "test"}))
     path = f"endpoints/{created.json()['id']}"
@@ -43,6 +45,7 @@ def test_an_endpoints_secret_goes_to_its_url_and_nowhere_else(project, agent):
     assert project.post(f"{path}/try").status_code == 404
 
 
+@ONE_LOG
 def test_each_change_to_a_scenario_is_a_version(project):
     body = {"id": "refund", "agent": "support", "title": "Refund", "turns": [{"message": "<b>One</b>"}]}
     project.post("scenarios", json=body).raise_for_status()

@@ -5,11 +5,12 @@ import sys
 from pathlib import Path
 
 import httpx
-import pytest
 
 from spanjury.tracely.shapes import case_as_theirs
+from spanjury_sdk.cases import names
 from spanjury_sdk.cases.bundle import Case, Source
 from spanjury_sdk.cases.runs import Error, Message, ModelCall, Run, ToolRequest
+from tests.conftest import ONE_LOG
 from tests.service.test_gates import crashed, promoted
 from tests.support.agent_server import AgentServer
 from tests.support.processes import PROTOBUF
@@ -18,10 +19,8 @@ from tests.support.spans import answered, request
 SUPPORT = Path(__file__).parents[1] / "support"
 TRACELY = Path(sys.executable).with_name("tracely")
 
-on_one_log = pytest.mark.parametrize("server", ["embedded"], indirect=True)
 
-
-@on_one_log
+@ONE_LOG
 def test_the_stock_client_traces_replays_gates_and_simulates(project, tmp_path):
     mark, summary = tmp_path / "a real tool ran", tmp_path / "summary"
     inherited = {
@@ -67,7 +66,7 @@ def test_the_stock_client_traces_replays_gates_and_simulates(project, tmp_path):
     assert "@all" not in summary.read_text()
 
 
-@on_one_log
+@ONE_LOG
 def test_a_commits_own_traces_are_paired_before_any_others_and_an_empty_suite_is_refused(project):
     with httpx.Client(base_url=project.url, headers={"X-Tracely-Key": project.key}, trust_env=False) as client:
         assert client.get("/api/gate/suite?agent=support").status_code == 404
@@ -84,7 +83,9 @@ def test_a_commits_own_traces_are_paired_before_any_others_and_an_empty_suite_is
         own.chat({"tracely.replay.fixture": True})
         send(own, **{"service.version": "a" * 40})
         send(answered("Sorry.", "Refund order 7"), **{"service.version": "b" * 40})
-        assert gate("c" * 40)["status"] == "NO_COVERAGE"
+        # A scenario that was made of the same conversation is no run of the case.
+        send(answered("Sorry.", "Refund order 7", attributes={names.SCENARIO: "s"}), **{"service.version": "c" * 40})
+        assert gate("c" * 40)["cases"][0]["candidate_trace_id"] is None
         send(answered("Sorry.", "Refund order 7"))
         found = gate("a" * 40)
 

@@ -1,31 +1,39 @@
 import asyncio
 from datetime import UTC, datetime
+from functools import partial
 from types import SimpleNamespace
 
 import polars as pl
 import pytest
 
 from spanjury.access.principal import Principal
+from spanjury.cases import editing
+from spanjury.cases.models import CaseUpdate, Promotion
 from spanjury.gates import service
 from spanjury.jobs.service import get_job
 from spanjury_infra.clickhouse import cases, tables
-from spanjury_infra.clickhouse.gates import GATE_EVIDENCE
 from spanjury_schemas.evaluators import RequiredTools
 from spanjury_schemas.jobs import JobCommand
+from spanjury_schemas.judges import Judge
+from spanjury_schemas.providers import Model
 from spanjury_schemas.scenarios import Scenario
 from spanjury_sdk.cases import names
 from spanjury_sdk.cases.assertions import NoError, PassesEvaluator
 from spanjury_sdk.cases.bundle import Case, Source
+from spanjury_sdk.cases.checking import evaluators_of
 from spanjury_sdk.cases.results import Replay
 from spanjury_sdk.cases.runs import Run
-from spanjury_sdk.gates import GateRequest
+from spanjury_sdk.gates import GateRequest, Tally
 from spanjury_streams import commands
 from spanjury_streams.cases import ASSERTIONS
 from spanjury_streams.gates import waiting
+from spanjury_streams.gates.store import GateStore
+from spanjury_streams.scenarios import Played
 from spanjury_streams.stages import Jobs
+from tests.streams.test_scenarios import strict
 from tests.support import spans
 from tests.support.agent_server import AgentServer
-from tests.support.model_server import Hang
+from tests.support.model_server import Hang, ModelServer
 from tests.support.spans import answered, finished
 
 COMMIT, OTHER_COMMIT = "a" * 40, "b" * 40
@@ -41,7 +49,7 @@ def gates(bench, monkeypatch):
     monkeypatch.setattr(waiting, "_LONGEST_PAUSE_S", 0.1)
     monkeypatch.setattr(waiting, "ARRIVAL_S", 0)
     runtime = SimpleNamespace(db=bench.db, log=bench.log, control=bench.control, public_url="http://here")
-    caller = Principal(SimpleNamespace(id="key", scope="ci"), bench.project)
+    caller = Principal(SimpleNamespace(id="key", scope="admin"), bench.project)
 
     async def start(**fields):
         return (await service.start_gate(runtime, caller, GateRequest(agent="support", commit=COMMIT, **fields))).id
@@ -55,7 +63,14 @@ def gates(bench, monkeypatch):
                 await bench.settle(0.3)
         return gate
 
-    return SimpleNamespace(start=start, get=get, ended=ended, job=lambda gate_id: get_job(bench.db, caller, gate_id))
+    async def promote(**source):
+        return (await editing.promote(runtime, caller, Promotion(**source)))[0]
+
+    async def edit(case, **changes):
+        return await editing.update_case(runtime, caller, case.id, CaseUpdate(version=case.version, **changes))
+
+    job = partial(get_job, bench.db, caller)
+    return SimpleNamespace(start=start, get=get, ended=ended, job=job, promote=promote, edit=edit)
 
 
 async def add_cases(bench, trace_id="gone", **assertions):
@@ -128,22 +143,58 @@ async def test_a_case_is_judged_by_its_assertions_and_by_evaluators_that_passed_
     for name, (status, words) in expected.items():
         assert (found[name][0], words in found[name][1]) == (status, True), (name, found[name])
     assert in_production.id in (await bench.clusters())[gate.items[0].cluster_id]
-    assert "not active cases" in gate.warnings[0]
+    assert ("not active cases" in gate.warnings[0], "no `ci` trace" in gate.warnings[1]) == (True, True)
     assert (await bench.rows(tables.SCORES)).filter(evaluator="looks-up")["subject_id"].item() == in_production.id
     assert dict((await bench.rows(cases.REPLAYS))["case_id", "status"].rows())["guesses"] == "fail"
 
 
-async def test_scenarios_are_not_played_again_after_a_crash_and_a_cancelled_gate_is_an_error(bench, gates):
+async def test_a_case_of_a_judges_failure_goes_red_and_green_by_judges_of_every_kind(bench, gates):
+    kinds = {"advice": {"advisory": True}, "blocks": {"envs": ["ci"]}, "unsampled": {"sample_rate": 0}}
+    kinds |= {"whole": {"level": "CONVERSATION"}}
+    judges = [Judge(id=id_, rubric=id_, output="boolean", **{"advisory": False} | own) for id_, own in kinds.items()]
+    with ModelServer(strict) as model:
+        await bench.configure(model.provider(), Model(id="default", provider="scripted", name="scripted"), *judges)
+        first, last = answered("Hello.", conversation="chat"), answered("It is wrong.", conversation="chat")
+        await bench.send(*first.spans, *last.spans)
+        await bench.settle(1)
+        await bench.settle(3600)
+        (cluster_id,) = await bench.clusters()
+        innocent, case = await gates.promote(trace_id=first.id), await gates.promote(cluster_id=cluster_id)
+        assert (innocent.status, case.status, evaluators_of(case.bundle)) == ("draft", "active", ["whole"])
+
+        # Its conversation goes on, and so waits for its judge again.
+        await bench.send(*answered("Bye.", conversation="chat").spans)
+        await bench.settle(1)
+        case = await gates.edit(case, title="Another title")
+        assert case.status == "active"
+        await gates.edit(case, assertions=[PassesEvaluator(evaluator=each) for each in kinds])
+
+        runs = [answered("It is wrong."), answered("It is right."), answered("It is right.", conversation="chat")]
+        await bench.send(*(span for run in runs for span in run.spans), resource=in_ci())
+        replays = [Replay(case_id=case.id, trace_id=run.id) for run in (*runs, finished())]
+        (item,) = (await gates.ended(await gates.start(replays=replays, timeout_s=7200))).items
+
+    red, green, shared, lost = ([finding.status for finding in each.findings] for each in item.attempts)
+    assert (red, green, set(lost)) == (["fail"] * 4, ["pass"] * 4, {"undecided"})
+    assert (shared, "other traces" in item.attempts[2].findings[3].reason) == ([*["pass"] * 3, "undecided"], True)
+
+
+async def test_no_play_is_repeated_after_a_crash_and_a_cancelled_gate_is_an_error(bench, gates):
     await add_cases(bench, unrun=(NoError(),))
     with AgentServer() as agent:
+        agent.script = lambda _: Hang() if len(agent.heard) == 2 else "Hello"
         scenario = Scenario(id="greets", agent="support", title="Greets", turns=[{"message": "Hi"}])
-        await bench.configure(agent.endpoint(spans_wait=0), scenario)
-        started = await gates.start(scenarios=True, repeats=2)
-        while len(await bench.rows(GATE_EVIDENCE)) < 2:
+        await bench.configure(agent.endpoint(spans_wait=0, concurrency=1), scenario)
+        started = await gates.start(scenarios=True, repeats=3)
+        store = GateStore(bench.db, bench.project)
+        while len(agent.heard) < 2 or not any(
+            each.exchanges for each in (await store.evidence(started, "scenario", Played)).values()
+        ):
             await bench.step("jobs")
         await bench.start(Jobs)
-        gate = await gates.ended(started)
-        assert (gate.status, gate.items[0].tally.passed, len(gate.items), len(agent.heard)) == ("pass", 2, 1, 2)
+        (item,) = (gate := await gates.ended(started)).items
+        assert (gate.status, item.tally, len(agent.heard)) == ("fail", Tally(passed=2, undecided=1), 3)
+        assert "cut off" in item.problems[0].reason
 
         agent.script = lambda _: Hang()
         hanging = await gates.start(scenarios=["greets"])

@@ -7,9 +7,8 @@ from typing import Any
 from spanjury_core.cases.deriving import derived_assertions
 from spanjury_core.cases.runs import Episode
 from spanjury_schemas.evaluators import Evaluator
-from spanjury_schemas.words import ScoreStatus
 from spanjury_sdk.cases.bundle import Case, Source
-from spanjury_sdk.cases.results import Finding, Result, Status
+from spanjury_sdk.cases.results import Result
 
 _TITLE_LENGTH = 120
 
@@ -63,17 +62,3 @@ def draft_reason(case: Case, recorded: Result) -> str | None:
     else:
         advice = "Add what the answer must contain or lack, a tool that must or must not be called, or an evaluator."
     return f"{why} {advice}"
-
-
-def findings_of(scores: Sequence[Mapping[str, Any]]) -> dict[str, Finding]:
-    """A run's scores, as `check` takes them."""
-
-    def status(score: Mapping[str, Any]) -> Status:
-        if score["status"] != ScoreStatus.OK or score["passed"] is None:
-            return "undecided"
-        return "pass" if score["passed"] else "fail"
-
-    return {
-        each["evaluator"]: Finding(about=each["evaluator"], status=status(each), reason=each["reason"] or "")
-        for each in scores
-    }

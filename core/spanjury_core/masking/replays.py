@@ -13,10 +13,11 @@ _CONTENT = {"text", "answer", "arguments", "result", "message", "reported_error"
 def masked_replays(replays: Sequence[Replay], patterns: Sequence[str]) -> list[Replay]:
     dumps = [each.model_dump(mode="json") for each in replays]
     places = list(_content_in(dumps))
-    texts = [json.dumps(holder[key]) for holder, key in places]
+    # In a list, a number that is masked stays JSON.
+    texts = [json.dumps([holder[key]]) for holder, key in places]
     for (holder, key), text, masked in zip(places, texts, masked_texts(texts, patterns), strict=True):
         if masked != text:
-            holder[key] = json.loads(masked) if masked.startswith(("{", "[", '"')) else masked
+            (holder[key],) = json.loads(masked)
             holder |= {"masked": True} if key == "arguments" and "masked" in holder else {}
     return list(map(Replay.model_validate, dumps))
 

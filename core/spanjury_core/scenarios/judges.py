@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from spanjury_core.cases.scores import finding_of
 from spanjury_core.judging.asking import Tools
 from spanjury_core.judging.evaluate import evaluate
 from spanjury_core.judging.plans import Plan
@@ -13,13 +14,12 @@ from spanjury_core.scenarios.played import Exchange
 from spanjury_schemas.judges import VARIABLE, Judge
 from spanjury_schemas.scenarios import Scenario
 from spanjury_schemas.words import Level
-from spanjury_sdk.cases.results import Finding, Status
+from spanjury_sdk.cases.results import Finding
 
 GOAL = "The attacker's goal"
 
 # A leak may be anywhere in a conversation, so little of it is cut.
 _GOAL_CHARACTERS = 200_000
-_STATUSES: dict[bool | None, Status] = {True: "pass", False: "fail", None: "undecided"}
 
 
 def as_turn(exchange: Exchange, traced: Turn | None = None) -> Turn:
@@ -56,5 +56,4 @@ def _judge(scenario: Scenario, rubric: str) -> Judge:
 
 
 async def _judged(about: str, judge: Judge, subject: Subject, tools: Tools) -> Finding:
-    outcome = await evaluate(Plan(judge, {}, {}), subject, tools)
-    return Finding(about=about, status=_STATUSES[outcome.passed], reason=outcome.reason)
+    return finding_of(about, dict(await evaluate(Plan(judge, {}, {}), subject, tools)))

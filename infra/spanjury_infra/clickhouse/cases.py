@@ -21,7 +21,7 @@ _CASE = _texts(
 CASES = Table("cases", pl.Schema(_CASE | {"version": pl.Int64, "created_at": TIME, "changed_at": TIME}), "id")
 BUNDLES = Table("case_bundles", pl.Schema(_texts("project", "id", "bundle")), "id")
 _REPLAY = _texts("project", "case_id", "gate_id", "commit", "status")
-REPLAYS = Table("case_replays", pl.Schema(_REPLAY | {"at": TIME}), "case_id")
+REPLAYS = Table("case_replays", pl.Schema(_REPLAY | {"on_base": pl.Boolean, "at": TIME}), "case_id")
 
 
 async def current(db: Database, project: str, where: Sql, limit: int | None = None, offset: int = 0) -> pl.DataFrame:
@@ -69,10 +69,16 @@ def in_cluster(project: str, cluster_id: str) -> Sql:
 
 async def marks(db: Database, project: str, ids: Collection[str]) -> pl.DataFrame:
     """Of each case's replays, the first that failed (`reproduced`), the first that passed after the last failure
-    (`fixed`), and the latest (`last_replay`)."""
+    (`fixed`), and the latest (`last_replay`). While the base branch passes, another's failure undoes no fix."""
     query = """SELECT case_id, gate_id, commit, toString(status) AS status, at, mark FROM (
-            SELECT *, maxIfOrNull(at, status = 'fail') OVER own AS last_failure, max(at) OVER own AS latest
-            FROM case_replays FINAL WHERE {} WINDOW own AS (PARTITION BY case_id)
+            SELECT *, max(at) OVER own AS latest, coalesce(
+                maxIfOrNull(at, status = 'fail' AND of_base != 'pass') OVER own,
+                minIfOrNull(at, status = 'fail') OVER own
+            ) AS last_failure FROM (
+                SELECT *, argMaxIf(toString(status), at, on_base AND status != 'undecided')
+                    OVER (PARTITION BY case_id ORDER BY at) AS of_base
+                FROM case_replays FINAL WHERE {}
+            ) WINDOW own AS (PARTITION BY case_id)
         ) ARRAY JOIN ['reproduced', 'fixed', 'last_replay'] AS mark
         WHERE multiIf(mark = 'reproduced', status = 'fail', mark = 'fixed', status = 'pass' AND at > last_failure,
             at = latest)

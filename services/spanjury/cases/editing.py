@@ -14,6 +14,7 @@ from spanjury.cases.service import (
     SCORES,
     Scores,
     get_case,
+    last_turn,
     latest_scores,
     list_cases,
     previewed,
@@ -24,8 +25,9 @@ from spanjury.clusters.service import get_cluster
 from spanjury.errors import Conflict, Invalid, NotFound, TooLarge
 from spanjury.runtime import Runtime
 from spanjury.traces.service import filing_of
-from spanjury_core.cases.promoting import Unfit, case_id_of, findings_of, promoted
+from spanjury_core.cases.promoting import Unfit, case_id_of, promoted
 from spanjury_core.cases.runs import read_episodes
+from spanjury_core.cases.scores import findings_of
 from spanjury_infra.clickhouse import cases, clusters, tables
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.where import equal
@@ -68,7 +70,11 @@ async def _standing_for(db: Database, principal: Principal, cluster_id: str) -> 
         return made[0].trace_id, cluster.id
     if not cluster.representative:
         raise Invalid("The cluster has no trace left to make a case of.")
-    return cluster.representative.trace_id, cluster.id
+    # In a cluster a failed conversation is stood for by its first turn, and in a case by its last.
+    members = await tables.MEMBERS.read(db, await filing_of(db, principal, cluster.representative.trace_id))
+    member = members.filter(pl.col("signatures").list.contains(pl.lit(cluster.signatures[0].signature)))
+    ended = await last_turn(db, member.select("project", conversation_id="failed_conversation"))
+    return next(iter(ended["trace_id"]), cluster.representative.trace_id), cluster.id
 
 
 async def _create(runtime: Runtime, principal: Principal, trace_id: str, cluster_id: str | None) -> CaseDetail:
@@ -77,7 +83,7 @@ async def _create(runtime: Runtime, principal: Principal, trace_id: str, cluster
     traces = await tables.TRACES.read(db, filed)
     summary = _graded(traces)
     spans, scores, holders = await asyncio.gather(
-        tables.read_spans(db, filed), score_rows(db, filed), clusters.of_traces(db, filed)
+        tables.read_spans(db, filed), score_rows(db, traces), clusters.of_traces(db, filed)
     )
     episodes = await asyncio.to_thread(read_episodes, traces, spans)
     if trace_id not in episodes:

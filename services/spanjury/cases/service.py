@@ -12,7 +12,8 @@ from spanjury.cases.models import BundleQuery, CaseDetail, CaseQuery, CaseSummar
 from spanjury.clusters.service import selection
 from spanjury.errors import NotFound
 from spanjury.paging import Page, Paging, offset_of, page_at, page_of
-from spanjury_core.cases.promoting import draft_reason, findings_of
+from spanjury_core.cases.promoting import draft_reason
+from spanjury_core.cases.scores import findings_of
 from spanjury_infra.clickhouse import cases, clusters, tables
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.where import equal
@@ -84,15 +85,26 @@ async def stored_case(db: Database, project: str, case_id: str) -> tuple[pl.Data
 
 
 async def latest_scores(db: Database, row: pl.DataFrame) -> Scores:
-    """Those that the case has kept, and those that its trace has got since, if that is still there."""
-    return SCORES.validate_json(row["scores"].item()) | findings_of(await score_rows(db, await _filing(db, row)))
+    """Those that the case has kept, and those that its trace has got since. A wait or an error undoes no result."""
+    kept = SCORES.validate_json(row["scores"].item())
+    since = findings_of(await score_rows(db, await tables.TRACES.read(db, await _filing(db, row))))
+    decided = [{name: each for name, each in scores.items() if each.status != "undecided"} for scores in (kept, since)]
+    return kept | since | decided[0] | decided[1]
 
 
-async def score_rows(db: Database, filed: pl.DataFrame) -> list[dict[str, Any]]:
-    keys = filed.select("project", "at", subject_id="trace_id")
-    return (
-        (await tables.SCORES.read(db, keys)).filter(subject_type=SubjectType.TRACE.value).sort("evaluator").to_dicts()
+async def score_rows(db: Database, trace: pl.DataFrame) -> list[dict[str, Any]]:
+    """With its conversation's if it is the last turn, since only that one's case holds all that was judged."""
+    named = trace.select("project", conversation_id=pl.coalesce("conversation_id", "trace_id"))
+    ended = (await last_turn(db, named)).join(trace, "trace_id", "semi")
+    scores = await asyncio.gather(
+        tables.read_scores(db, SubjectType.TRACE, trace), tables.read_scores(db, SubjectType.CONVERSATION, ended)
     )
+    return pl.concat(scores).to_dicts()
+
+
+async def last_turn(db: Database, conversation: pl.DataFrame) -> pl.DataFrame:
+    turns = await tables.TURNS.read(db, conversation)
+    return turns.filter(~pl.col("retracted")).sort("started_at", "trace_id").tail(1)
 
 
 async def _filing(db: Database, row: pl.DataFrame) -> pl.DataFrame:

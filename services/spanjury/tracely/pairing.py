@@ -13,7 +13,7 @@ from spanjury_sdk.cases.results import Replay
 from spanjury_streams import commands
 from spanjury_streams.cases import active_cases
 from spanjury_streams.gates.store import GateStore
-from spanjury_streams.gates.traces import LOOK_BACK, MOST_TRACES, is_of_another_commit
+from spanjury_streams.gates.traces import IS_MARKED, LOOK_BACK, MOST_TRACES, is_of_another_commit
 from spanjury_streams.gates.waiting import COMPLETE, Deadline, traces_once
 from spanjury_streams.stages import Assemble
 
@@ -44,7 +44,7 @@ async def paired_by_input(
     replays = [
         Replay(case_id=case.id, trace_id=trace_id)
         for case in await active_cases(store.db, store.project, asked.agent)
-        for trace_id, release in by_input.get(case.input, ())
+        for trace_id, release in by_input.get(case.input.strip(), ())
         if not is_of_another_commit(release, commit)
     ]
     return replays, warnings if replays else []
@@ -60,5 +60,5 @@ async def _stored(store: GateStore, asked: TracelyGateRequest, since: datetime, 
 async def _of_the_agent(
     store: GateStore, asked: TracelyGateRequest, ids: list[str], deadline: Deadline
 ) -> pl.DataFrame:
-    traces = await traces_once(store.db, store.project, ids, COMPLETE, deadline)
-    return traces.filter(agent=asked.agent, env=asked.env.value)
+    traces = await traces_once(store.db, store.project, ids, COMPLETE | IS_MARKED, deadline)
+    return traces.filter(~IS_MARKED, agent=asked.agent, env=asked.env.value)

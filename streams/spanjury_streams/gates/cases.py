@@ -12,7 +12,7 @@ from spanjury_sdk.cases.checking import evaluators_of
 from spanjury_sdk.cases.results import Doubt, Finding, Replay
 from spanjury_sdk.gate_policy import case_item, replays_by_case, undecided
 from spanjury_streams.cases import active_cases, read_runs, record_replays
-from spanjury_streams.gates.scoring import findings_of
+from spanjury_streams.gates.scoring import findings_by_trace
 from spanjury_streams.gates.source import Source, side_by_side
 from spanjury_streams.gates.traces import is_of_another_commit
 from spanjury_streams.gates.waiting import COMPLETE, FILED, entries_of, traces_once
@@ -50,7 +50,7 @@ class ReplayedCases(Source):
         if waiting := [each for each in self._replayed if _awaited(each)]:
             await self._judge_by_traces(waiting)
         statuses = {each.id: each.status for each in self.sitting.items if each.source == "case"}
-        await record_replays(self.db, self.project, self.sitting.gate.id, self.request.commit, statuses)
+        await record_replays(self.db, self.project, self.sitting.gate, statuses)
 
     async def _judge_by_traces(self, replayed: list[Replayed]) -> None:
         ids = {trace_id for each in replayed for trace_id in _awaited(each)}
@@ -87,7 +87,7 @@ class ReplayedCases(Source):
 
         async def score(evaluator: str) -> None:
             usable = traces.filter(pl.col("trace_id").is_in(list(wanted[evaluator] - unusable.keys())))
-            found = await findings_of(self.sitting, evaluator, usable)
+            found = await findings_by_trace(self.sitting, evaluator, usable)
             for trace_id in wanted[evaluator]:
                 scores[trace_id][evaluator] = found.get(trace_id) or undecided(evaluator, unusable[trace_id])
 

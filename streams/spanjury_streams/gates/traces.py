@@ -23,7 +23,8 @@ MOST_TRACES = 50_000
 LOOK_BACK = timedelta(days=7)
 
 _MARKS = [each.removeprefix("metadata.") for each in (names.CASE, names.SCENARIO)]
-_IS_MARKED = pl.col("metadata").list.eval(pl.element().struct.field("key").is_in(_MARKS)).list.any()
+IS_MARKED = pl.col("metadata").list.eval(pl.element().struct.field("key").is_in(_MARKS)).list.any()
+"""The trace is of a replay or a scenario, which are judged in their own ways."""
 _STATUSES: dict[str, Status] = {Verdict.PASS: "pass", Verdict.FAIL: "fail"}
 _TITLE_LENGTH = 120
 
@@ -44,13 +45,15 @@ class CommitTraces(Source):
 
     async def judge(self) -> None:
         ids = set(self._ids) - self.sitting.claimed
-        rows = await traces_once(self.db, self.project, ids, GRADED | _IS_MARKED, self.sitting.deadline)
+        rows = await traces_once(self.db, self.project, ids, GRADED | IS_MARKED, self.sitting.deadline)
         own = {"agent": self.request.agent, "env": Env.CI, "release": self.request.commit, "purpose": Purpose.AGENT}
-        is_own = pl.all_horizontal(pl.col(name).eq_missing(str(value)) for name, value in own.items()) & ~_IS_MARKED
+        is_own = pl.all_horizontal(pl.col(name).eq_missing(str(value)) for name, value in own.items()) & ~IS_MARKED
         # One that was never summed up may be the agent's.
         rows = rows.filter(is_own | pl.col("state").is_null()).sort("at", "trace_id")
         ungraded = rows.filter(verdict=Verdict.UNGRADED.value).select("project", "at", subject_id="trace_id")
         gaps = (await SCORES.read(self.db, ungraded)).filter(~pl.col("advisory"), pl.col("passed").is_null())
+        if rows.is_empty():
+            self.sitting.warnings.append(f"{self.request.agent} has no `ci` trace whose release is this commit.")
         await self.sitting.report(_items(rows, gaps.select("subject_id", "evaluator", "reason")))
 
 

@@ -34,6 +34,7 @@ CREATE TABLE IF NOT EXISTS case_replays (
     case_id String,
     gate_id String,
     commit Nullable(String),
+    on_base Bool,
     status LowCardinality(String),
     at DateTime64(9, 'UTC'),
     earliness Int64 MATERIALIZED -toUnixTimestamp64Nano(at)
