@@ -174,8 +174,10 @@ def test_expected_errors_are_one_line(github, monkeypatch, capsys):
         (line,) = capsys.readouterr().err.splitlines()
         assert expected in line
     assert github.statuses[-1]["state"] == "error"
-    with pytest.raises(SystemExit, match="2"):
-        run(["replay", "--agent=a"])
+    for target, expected in [([], "give either"), (["src/app.py"], "is not an entry point")]:
+        with pytest.raises(SystemExit, match="2"):
+            run(["replay", "--agent=a", *target])
+        assert expected in capsys.readouterr().err
 
 
 def test_the_revision_comes_from_the_event_or_variables_or_git(monkeypatch, tmp_path):

@@ -5,6 +5,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from spanjury_sdk.replay.protocol import ENTRY_POINT
+
 _CODES = "Exit codes: 0 passed, 1 failed or checked nothing, 2 could not run."
 
 
@@ -30,6 +32,8 @@ def parse(argv: Sequence[str]) -> Namespace:
     arguments.command = list(argv[end + 1 :])
     if arguments.action == "replay" and bool(arguments.entry_point) == bool(arguments.command):
         replay.error("give either an entry point, as module:function, or a command after --")
+    if arguments.action == "replay" and arguments.entry_point and not ENTRY_POINT.fullmatch(arguments.entry_point):
+        replay.error(f"{arguments.entry_point} is not an entry point such as src.app:answer. A command goes after --")
     if arguments.action == "replay" and arguments.record and (not arguments.cases or arguments.model == "recorded"):
         replay.error("--record needs --cases, and --model live or mixed")
     if arguments.action != "replay" and arguments.command:

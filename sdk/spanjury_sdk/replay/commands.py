@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -14,8 +13,8 @@ from spanjury_sdk.replay.environment import base_urls, environment
 from spanjury_sdk.replay.options import CannotReplay, Options
 from spanjury_sdk.replay.playback import Outcome, Playback
 from spanjury_sdk.replay.processes import death, kill, killed_after, start, timed_out
+from spanjury_sdk.replay.protocol import python_path
 
-_STARTUP = Path(__file__).parent / "inside" / "startup"
 _LARGEST_VARIABLE, _LONGEST_ANSWER, _LAST_WORDS = 100_000, 2**20, 1000
 _SHELL_FOUND_NO_PROGRAM = (126, 127)
 
@@ -30,7 +29,7 @@ class Command:
         self._command = ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
         self._endpoint, self._options, self._group = endpoint, options, 0
         self._variables = environment(endpoint.url, options, seccomp.can_confine()) | base_urls(endpoint.url)
-        self._variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")]))
+        self._variables["PYTHONPATH"] = python_path()
         self._variables["OPENAI_AGENTS_DISABLE_TRACING"] = "1"
 
     def play(self, playback: Playback) -> None:

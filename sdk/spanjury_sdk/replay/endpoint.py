@@ -41,6 +41,8 @@ class _ToolRan(Value):
 class _Ending(Value):
     served_tools: set[str]
     outcome: Outcome | None
+    """None from any process but an entry point's own."""
+    misused: str | None
 
 
 class Endpoint:
@@ -106,9 +108,7 @@ class Endpoint:
             case ["doubts"]:
                 playback.doubt(Doubt.model_validate_json(request.body))
             case ["ending"]:
-                ending = _Ending.model_validate_json(request.body)
-                playback.served_tools |= ending.served_tools
-                playback.outcome = ending.outcome
+                _end(playback, _Ending.model_validate_json(request.body))
             case ["v1", "traces" | "logs"] if playback.options.server:
                 playback.exports.append(Export(path, request.headers["content-type"], request.body))
                 return Answer(200, {}, b"")
@@ -124,6 +124,19 @@ def _tool(playback: Playback, asked: _ToolAsked) -> Json:
     if asked.delegates or asked.name in playback.options.run_tools:
         return {"run": True, "step": step}
     return playback.result(step, call, asked.defaults).model_dump(mode="json", include={"result", "error"})
+
+
+def _end(playback: Playback, ending: _Ending) -> None:
+    playback.served_tools |= ending.served_tools
+    if not ending.outcome:
+        return
+    playback.outcome = ending.outcome
+    if ending.misused and ending.outcome.error != playback.case.recording.error:
+        reason = (
+            f"The code took the result of {ending.misused} for an object, and it was served as JSON. "
+            "If the tool returns a model or a dataclass, declare that as its return type."
+        )
+        playback.doubt(Doubt(kind="no_recording", reason=reason))
 
 
 def history_of(case: Case) -> list[Json]:

@@ -67,6 +67,7 @@ class Models:
         playback.finish(step, reply=reply)
         response = api.response(body, reply, recorded.input_tokens or 0, recorded.output_tokens or 0)
         playback.conversations[response["id"]] = _continued(body, forms[0], reply)
+        playback.served_responses.add(response["id"])
         if body.get("stream"):
             return Answer(200, {"content-type": _EVENTS}, event_stream(api.events(body, response)))
         return as_json(response)
@@ -76,6 +77,9 @@ class Models:
     ) -> Answer:
         if kinds := api.unservable_tools(body):
             reason = f"The model is offered a tool of the type {kinds[0]}, which would really run."
+            raise playback.refuse(Doubt(kind="no_recording", reason=reason), step)
+        if body.get("previous_response_id") in playback.served_responses:
+            reason = "The provider cannot continue a response that came from the recording. Use the live model alone."
             raise playback.refuse(Doubt(kind="no_recording", reason=reason), step)
         began = time.monotonic()
         answer = self._forward(playback, request, step)

@@ -11,6 +11,7 @@ from pydantic import JsonValue
 from spanjury_sdk.cases.bundle import Case
 from spanjury_sdk.cases.results import Doubt, Replay
 from spanjury_sdk.cases.runs import Error, Message, ModelCall, Run, ToolCall, Value
+from spanjury_sdk.replay.masking import masked
 from spanjury_sdk.replay.options import Options
 from spanjury_sdk.replay.recordings import RecordedReplies, RecordedResults, given_by, prompt_difference
 from spanjury_sdk.replay.unserved import with_unserved_tools
@@ -47,6 +48,7 @@ class Playback:
         self.exports: list[Export] = []
         self.conversations: dict[str, tuple[Message, ...]] = {}
         """By the id of the response that ended each."""
+        self.served_responses: set[str] = set()
         self.last_errors: dict[bytes, Error] = {}
         """By request."""
         self.served_tools: set[str] = set()
@@ -124,7 +126,7 @@ class Playback:
             outcome = self.outcome or Outcome()
             served = self.served_tools | {step.name for step in self._steps if isinstance(step, ToolCall)}
             steps = tuple(with_unserved_tools(self._steps, served, self.case.recording.tool_calls))
-            return Replay(
+            replay = Replay(
                 case_id=self.case.id,
                 case_version=self.case.version,
                 trace_id=self.trace_id,
@@ -132,3 +134,5 @@ class Playback:
                 doubts=(*self.doubts, *filter(None, [self.live_outage])),
                 model="live" if self._went_live else "recorded",
             )
+        told = replay.model_dump_json()
+        return replay if (kept := masked(told)) == told else Replay.model_validate_json(kept)

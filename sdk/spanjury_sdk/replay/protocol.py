@@ -1,12 +1,16 @@
 """What the code's process and the endpoint have agreed on. Both import it, so it needs only the standard library."""
 
 import json
+import os
 import re
+from pathlib import Path
 from typing import Any
 
 URL_VARIABLE = "SPANJURY_REPLAY_URL"
 CONFINED_VARIABLE = "SPANJURY_REPLAY_CONFINED"
 TRACED_VARIABLE = "SPANJURY_REPLAY_TRACED"
+
+ENTRY_POINT = re.compile(r"[\w.]+:[\w.]+")
 
 MEANT_FOR_HEADER = "x-spanjury-meant-for"
 """The address that a diverted request had."""
@@ -17,6 +21,12 @@ HOP_HEADERS = frozenset(
 )
 
 _MODEL_PATH = re.compile(r"/(chat/completions|responses|messages)/?$")
+
+
+def python_path() -> str:
+    """PYTHONPATH, with what has a Python serve its tools from its start."""
+    startup = Path(__file__).parent / "inside" / "startup"
+    return os.pathsep.join(filter(None, [str(startup), os.environ.get("PYTHONPATH")]))
 
 
 def api_of(path: str, body: bytes) -> str | None:

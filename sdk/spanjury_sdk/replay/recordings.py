@@ -8,7 +8,7 @@ from pydantic import JsonValue
 
 from spanjury_sdk.cases.bundle import Case
 from spanjury_sdk.cases.results import Doubt
-from spanjury_sdk.cases.runs import ModelCall, ToolCall
+from spanjury_sdk.cases.runs import Error, ModelCall, ToolCall
 from spanjury_sdk.replay.likeness import (
     DATES_AND_RANDOM_IDS,
     RANDOM_IDS,
@@ -20,6 +20,8 @@ from spanjury_sdk.replay.likeness import (
     steadied,
 )
 from spanjury_sdk.replay.prompts import Prompts, shown
+
+_UNEXPLAINED = Error(type="tool_error")
 
 
 def given_by(case: Case) -> set[str]:
@@ -81,7 +83,8 @@ def prompt_difference(recorded: ModelCall, asked: ModelCall) -> str:
 
 class RecordedResults:
     def __init__(self, case: Case, given: set[str]) -> None:
-        self._recorded, self._given = [*case.recording.tool_calls, *case.further_results], given
+        recorded = [_explained(call, case.recording.model_calls) for call in case.recording.tool_calls]
+        self._recorded, self._given = [*recorded, *case.further_results], given
         self._used: set[int] = set()
 
     def take(self, asked: ToolCall, defaults: Mapping[str, JsonValue]) -> ToolCall | None:
@@ -139,6 +142,16 @@ class RecordedResults:
             reason = f"The result of {asked.name} was not captured."
         shift = difference(_shown(nearest) if nearest else "", _shown(asked))
         return Doubt(kind="no_recording", reason=reason, difference=shift or None)
+
+
+def _explained(call: ToolCall, model_calls: Sequence[ModelCall]) -> ToolCall:
+    """Anthropic's tool runner records only that a tool failed. How is in what it told the model."""
+    if call.error != _UNEXPLAINED:
+        return call
+    requests = (request for each in model_calls if each.reply for request in each.reply.tool_calls)
+    ids = {each.id for each in requests if each.id and (each.name, each.arguments) == (call.name, call.arguments)}
+    told = (message.text for each in model_calls for message in each.messages if message.tool_call_id in ids)
+    return call.model_copy(update={"error": Error(type=_UNEXPLAINED.type, message=next(told, ""))})
 
 
 def _shown(call: ToolCall) -> str:

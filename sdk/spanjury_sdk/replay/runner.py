@@ -1,7 +1,6 @@
 """Replays cases."""
 
 import os
-import re
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -15,6 +14,7 @@ from spanjury_sdk.replay.endpoint import Endpoint
 from spanjury_sdk.replay.entry_points import EntryPoint
 from spanjury_sdk.replay.options import CannotReplay, Options
 from spanjury_sdk.replay.playback import Playback
+from spanjury_sdk.replay.protocol import ENTRY_POINT
 
 if TYPE_CHECKING:
     from spanjury_sdk.replay.traces import Traces
@@ -23,7 +23,6 @@ __all__ = ["CannotReplay", "Options", "Replayer", "Target", "replay_all"]
 
 Target = str | Sequence[str]
 """`module:function`, a shell command, or a program and its arguments."""
-_ENTRY_POINT = re.compile(r"[\w.]+:[\w.]+")
 
 
 def replay_all(
@@ -51,7 +50,7 @@ class Replayer:
             for _ in range(options.concurrency):
                 opened.callback((endpoint := Endpoint(options)).close)
                 code: EntryPoint | Command
-                if isinstance(target, str) and _ENTRY_POINT.fullmatch(target):
+                if isinstance(target, str) and ENTRY_POINT.fullmatch(target):
                     code = EntryPoint(target, endpoint, options)
                 else:
                     code = Command(target, endpoint, options)

@@ -15,6 +15,7 @@ from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
 from spanjury_sdk.cases import names
+from spanjury_sdk.replay.masking import masked
 from spanjury_sdk.replay.options import CannotReplay, Options
 from spanjury_sdk.replay.playback import Export, Outcome, Playback
 
@@ -74,7 +75,7 @@ class Traces:
             "gen_ai.agent.name": case.agent,
             names.CASE: case.id,
             "gen_ai.input.messages": _messages("user", case.input),
-            "gen_ai.output.messages": outcome.answer and _messages("assistant", outcome.answer),
+            "gen_ai.output.messages": outcome.answer and _messages("assistant", masked(outcome.answer)),
             "error.type": outcome.error.type if outcome.error else None,
         }
         # A run that was cut off must not be graded as one that went well.
@@ -87,7 +88,7 @@ class Traces:
             start_time_unix_nano=playback.began_ns,
             end_time_unix_nano=time.time_ns(),
             attributes=_pairs(attributes | about),
-            status=None if fault is None else Status(code=Status.STATUS_CODE_ERROR, message=fault),
+            status=None if fault is None else Status(code=Status.STATUS_CODE_ERROR, message=masked(fault)),
         )
         request = ExportTraceServiceRequest()
         spans = request.resource_spans.add()

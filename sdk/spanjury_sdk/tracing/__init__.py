@@ -1,5 +1,8 @@
 """Spans for what an agent does. Use these names from `spanjury_sdk`."""
 
+import os
+
+from spanjury_sdk.replay.protocol import URL_VARIABLE
 from spanjury_sdk.tracing.kinds import (
     agent,
     chain,
@@ -46,3 +49,9 @@ __all__ = [
     "turn",
     "user",
 ]
+
+# A replayed command that sets its own PYTHONPATH has not been joined at its start, and would run its tools.
+if os.getenv(URL_VARIABLE):
+    from spanjury_sdk.replay.inside import hooks
+
+    hooks.join()

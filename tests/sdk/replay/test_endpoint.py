@@ -218,6 +218,14 @@ class TestLive:
         assert len(asked_live.replay().run.steps) == 1
         assert with_further_replies(case, mixed.replay()).further_replies == (mixed.replay().run.model_calls[1],)
 
+    def test_mixed_does_not_ask_the_provider_to_continue_a_recorded_response(self, clients, provider):
+        asked_live, mixed = provider.play(refund_case()), clients.play(refund_case(told="Failed"), model="mixed")
+
+        with pytest.raises(openai.BadRequestError, match="cannot continue"):
+            clients.responses(streams=False)
+
+        assert (doubts(mixed), asked_live.replay().run.steps) == (["no_recording"], ())
+
     def test_a_lucky_reply_to_the_recorded_prompt_is_not_kept(self, clients, provider):
         case = case_of(asked(system(), user(), reply=says("No.")))
         provider.play(case_of(asked(system(), user(), reply=says("Yes."))))

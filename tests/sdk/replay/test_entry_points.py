@@ -25,8 +25,12 @@ from tests.support.waiting import free_port
 
 @pytest.fixture(scope="module")
 def replayer(mark):
-    with Replayer("shop:answer", Options(directory=CODE, run_tools=("add",))) as replayer:
-        yield replayer
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SHOP_DATABASE", "postgres://shop:s3cret-of-ours@db/shop")
+        patch.setenv("SHOP_TOKEN", 'an "0dd" token')
+        patch.setenv("SHOP_PASSWORD", "password")
+        with Replayer("shop:answer", Options(directory=CODE, run_tools=("add",))) as replayer:
+            yield replayer
 
 
 @pytest.fixture
@@ -133,6 +137,49 @@ def test_an_exit_and_a_crash_are_the_runs_error(replay):
     assert replay(refund_case()).run.answer == ANSWER
 
 
+def test_only_finished_work_is_an_answer(replay):
+    iterator, future, empty, opaque = (
+        replay(case_of(text=f"deferred {way}")) for way in ("iterator", "future", "empty", "opaque")
+    )
+
+    assert (iterator.run.error.type, future.run.error.type) == ("ValueError", "ValueError")
+    assert (empty.run.answer, opaque.run.answer, doubts(opaque)) == (None, None, ["not_run"])
+
+
+def test_the_environments_secrets_are_masked(replay):
+    error = replay(case_of(text="leaked")).run.error
+
+    assert error.message == "No way into postgres://shop:[masked]@db/shop with [masked], or password"
+
+
+def test_a_result_that_is_taken_for_an_object_decides_nothing_unless_production_did_so_too(replay):
+    replayed = replay(case := refund_case("misread"))
+    crashed = case.model_copy(update={"recording": case.recording.model_copy(update={"error": replayed.run.error})})
+
+    assert check(case, replayed).status == "undecided"
+    assert "return type" in replayed.doubts[0].reason
+    assert replay(crashed).doubts == ()
+
+
+def test_a_python_that_the_code_starts_has_its_tools_served(replay):
+    script = "import spanjury_sdk; print(spanjury_sdk.tool('refund')(lambda order_id: 'It ran.')('K-1'))"
+
+    assert replay(refund_case(f"spawned {script}")).run.answer == str(REFUNDED)
+
+
+def test_the_tools_of_anthropics_runner_are_served_with_the_error_that_it_told_of(replay):
+    steps = [
+        asked(user("looped"), reply=calls("refund", ORDER)),
+        ToolCall(name="refund", arguments=ORDER, error=Error(type="tool_error")),
+        asked(result("Declined('by the bank', 402)"), reply=says("Sorry.")),
+        ToolCall(name="refund", arguments={"order_id": "K-2"}, result="Done."),
+    ]
+
+    replayed = replay(case_of(*steps, text="looped"))
+
+    assert (replayed.run.answer, replayed.doubts) == ("Sorry. Done. Done.", ())
+
+
 SLEEPER = "import os, time\ndef answer(text):\n    time.sleep(float(text))\n    return str(os.getpid())\n"
 POOLED = """
 from concurrent.futures import ThreadPoolExecutor
@@ -164,7 +211,11 @@ def test_code_that_starts_threads_at_import_is_imported_for_each_case(tmp_path):
 
 @pytest.mark.parametrize(
     ("target", "told"),
-    [("absent:answer", "no module absent"), ("json:absent", "has no absent"), ("json:dump", "must take the input")],
+    [
+        ("absent.py:answer", "no module absent.py to import. Leave out"),
+        ("json:absent", "has no absent"),
+        ("json:dump", "must take the input"),
+    ],
 )
 def test_a_wrong_entry_point_is_refused(target, told):
     with pytest.raises(CannotReplay, match=told):

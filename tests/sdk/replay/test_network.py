@@ -1,6 +1,7 @@
 """Every address here is that of a listener which the test itself has opened on loopback."""
 
 import json
+import os
 import select
 import socket
 import sys
@@ -131,7 +132,7 @@ def test_a_command_in_another_language_is_served_and_confined(kernel, bank):
     assert not bank.reached()
 
 
-def test_a_command_in_python_has_its_tools_served(kernel, mark):
+def test_a_command_in_python_has_its_tools_served_though_it_sets_its_own_path(kernel, mark):
     script = """
 import os, spanjury_sdk
 @spanjury_sdk.tool
@@ -140,7 +141,9 @@ def refund(order_id):
 print(refund("K-1"))
 """
 
-    (replayed,) = replay_all([refund_case()], [sys.executable, "-c", script])
+    command = ["env", f"PYTHONPATH={os.pathsep.join(sys.path)}", sys.executable, "-c", script]
+
+    (replayed,) = replay_all([refund_case()], command)
 
     assert (replayed.run.answer, replayed.doubts, mark.exists()) == (str(REFUNDED), (), False)
 

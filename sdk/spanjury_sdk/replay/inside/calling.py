@@ -3,10 +3,12 @@
 import importlib
 import inspect
 import json
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import Future
 from functools import reduce
 from typing import Any
 
+from spanjury_sdk.replay.inside import line
 from spanjury_sdk.replay.inside.tools import plain
 
 
@@ -20,7 +22,8 @@ def load(target: str) -> Callable[[str, list[Any]], Any]:
         module = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         if f"{module_name}.".startswith(f"{error.name}."):
-            raise Unusable(f"There is no module {module_name} to import.") from error
+            hint = " Leave out `.py`." if module_name.endswith(".py") else ""
+            raise Unusable(f"There is no module {module_name} to import.{hint}") from error
         raise
     try:
         function: Any = reduce(getattr, path.split("."), module)
@@ -55,17 +58,20 @@ def load(target: str) -> Callable[[str, list[Any]], Any]:
 
 
 def _finished(result: Any) -> Any:
-    if inspect.isawaitable(result) or inspect.isasyncgen(result):
+    """Work that is put off must be done, or its errors would never show."""
+    if isinstance(result, Future):
+        return _finished(result.result())
+    if inspect.isawaitable(result) or isinstance(result, AsyncIterator):
         import asyncio
 
         # `asyncio.run` would wait for threads that the code left running.
-        return asyncio.new_event_loop().run_until_complete(_awaited(result))
-    return _streamed(list(result)) if inspect.isgenerator(result) else result
+        result = asyncio.new_event_loop().run_until_complete(_awaited(result))
+    return _streamed(list(result)) if isinstance(result, Iterator) else result
 
 
 async def _awaited(result: Any) -> Any:
     result = await result if inspect.isawaitable(result) else result
-    return _streamed([each async for each in result]) if inspect.isasyncgen(result) else result
+    return _streamed([each async for each in result]) if isinstance(result, AsyncIterator) else result
 
 
 def _streamed(pieces: list[Any]) -> str:
@@ -83,4 +89,7 @@ def answer_in(result: Any) -> str | None:
     if hasattr(result, "content") and (hasattr(result, "role") or hasattr(result, "response_metadata")):
         parts = result.content if isinstance(result.content, list) else [result.content or ""]
         return "".join(each if isinstance(each, str) else plain(each).get("text", "") for each in parts)
-    return json.dumps(plain(result), ensure_ascii=False)
+    if (value := plain(result)) == f"<{type(result).__name__}>":
+        line.doubt("not_run", f"The entry point returned a {type(result).__name__}. Have it return the answer's text.")
+        return None
+    return None if value in ({}, []) else json.dumps(value, ensure_ascii=False)

@@ -1,11 +1,21 @@
 """Prepares a Python process for a replay, before any of the code is imported."""
 
+import atexit
 from contextlib import ExitStack
 from functools import cache
 from typing import Any
 
 from spanjury_sdk import interception
-from spanjury_sdk.replay.inside import agents_tools, clients, guard, langchain_tools, line, spans, tools
+from spanjury_sdk.replay.inside import (
+    agents_tools,
+    anthropic_tools,
+    clients,
+    guard,
+    langchain_tools,
+    line,
+    spans,
+    tools,
+)
 from spanjury_sdk.replay.inside.imports import Patch, on_import
 
 _for_good = ExitStack()
@@ -26,6 +36,7 @@ def install() -> None:
             "requests.adapters": clients.patch_requests,
             "openai._base_client": clients.patch_retries,
             "anthropic._base_client": clients.patch_retries,
+            "anthropic.lib.tools._beta_functions": anthropic_tools.patch,
             "langchain_core.tools.base": langchain_tools.patch,
             "agents.tool": _if_openais(agents_tools.patch, "FunctionTool"),
             "agents.tracing.processors": _if_openais(agents_tools.patch_exporter, "BatchTraceProcessor"),
@@ -35,8 +46,15 @@ def install() -> None:
     )
 
 
-def end(outcome: dict[str, Any] | None = None) -> None:
-    line.ask("ending", {"served_tools": list(tools.served_names), "outcome": outcome})
+def join() -> None:
+    """In a command's process, or in one that the code has started."""
+    if not interception.current():
+        install()
+        atexit.register(end)
+
+
+def end(outcome: dict[str, Any] | None = None, misused: str | None = None) -> None:
+    line.ask("ending", {"served_tools": list(tools.served_names), "outcome": outcome, "misused": misused})
     spans.send()
 
 

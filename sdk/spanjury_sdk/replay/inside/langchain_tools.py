@@ -1,13 +1,11 @@
 """Serves LangChain's tools, and so LangGraph's. Validation, callbacks and error handling stay LangChain's own."""
 
-import inspect
-from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
 from spanjury_sdk.replay.inside.errors import RecordedError
 from spanjury_sdk.replay.inside.graph_commands import command_in
-from spanjury_sdk.replay.inside.tools import Call, served_names
+from spanjury_sdk.replay.inside.tools import Call, served_body, served_names
 
 _BODIES = ("func", "coroutine")
 
@@ -54,30 +52,9 @@ def patch(base: Any) -> None:
         served_names.add(self.name)
         for name in _BODIES:
             if body := vars(self).get(name):
-                vars(self)[name] = _served_body(self.name, body, is_async=name == "coroutine")
+                vars(self)[name] = served_body(self.name, body, is_async=name == "coroutine")
 
     tool_class.__init__, tool_class.run, tool_class.arun = initialize_served, run_served, run_served_async
-
-
-def _served_body(name: str, body: Callable[..., Any], is_async: bool) -> Callable[..., Any]:
-    """For code that calls `tool.func` itself."""
-
-    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-        return Call(name, dict(zip(inspect.signature(body).parameters, args, strict=False)) | kwargs, body)
-
-    def served(*args: Any, **kwargs: Any) -> Any:
-        return call.run(partial(body, *args, **kwargs)) if (call := begin(args, kwargs)).runs else call.declared()
-
-    async def served_async(*args: Any, **kwargs: Any) -> Any:
-        call = begin(args, kwargs)
-        return await call.run_async(partial(body, *args, **kwargs)) if call.runs else call.declared()
-
-    # LangChain reads a partial's hints from the function inside it.
-    inner = body.func if isinstance(body, partial) else body
-    wrapper: Any = wraps(inner)(served_async if is_async else served)
-    if inner is not body:
-        wrapper.__signature__ = inspect.signature(body)
-    return wrapper  # type: ignore[no-any-return]
 
 
 def _own_arguments(tool: Any, tool_input: Any) -> Any:

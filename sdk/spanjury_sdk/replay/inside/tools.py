@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial, wraps
 from typing import Any, NoReturn
 
 from spanjury_sdk.replay.inside import line
@@ -13,6 +14,7 @@ from spanjury_sdk.replay.inside.errors import RecordedError, described, rebuilt
 _let_run: ContextVar[str | None] = ContextVar("spanjury_let_run", default=None)
 served_names: set[str] = set()
 """Of every tool that the code has declared, called or not."""
+_results: list[tuple[str, Any]] = []
 
 
 def plain(value: Any) -> Any:
@@ -41,6 +43,7 @@ class Call:
         """The result as JSON, or raises the error."""
         if error := self._answer["error"]:
             raise rebuilt(error["type"], error["message"], self._unknown_error)
+        _results.append((self._name, self._answer["result"]))
         return self._answer["result"]
 
     def declared(self) -> Any:
@@ -75,6 +78,39 @@ class Call:
     def _tell(self, **ending: Any) -> None:
         if "step" in self._answer:
             line.ask("tools/ran", {"step": self._answer["step"], **ending})
+
+
+def served_body(name: str, body: Callable[..., Any], is_async: bool) -> Callable[..., Any]:
+    """For code that calls `tool.func` itself."""
+
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        return Call(name, dict(zip(inspect.signature(body).parameters, args, strict=False)) | kwargs, body)
+
+    def served(*args: Any, **kwargs: Any) -> Any:
+        return call.run(partial(body, *args, **kwargs)) if (call := begin(args, kwargs)).runs else call.declared()
+
+    async def served_async(*args: Any, **kwargs: Any) -> Any:
+        call = begin(args, kwargs)
+        return await call.run_async(partial(body, *args, **kwargs)) if call.runs else call.declared()
+
+    # A framework reads a partial's hints from the function inside it.
+    inner = body.func if isinstance(body, partial) else body
+    wrapper: Any = wraps(inner)(served_async if is_async else served)
+    if inner is not body:
+        wrapper.__signature__ = inspect.signature(body)
+    return wrapper  # type: ignore[no-any-return]
+
+
+def misused_by(error: BaseException) -> str | None:
+    """The tool whose result, which is served as JSON, was asked for an attribute as if it were an object."""
+    if isinstance(error, AttributeError) and isinstance(error.obj, dict | list | str):
+        return next((name for name, result in _results if _holds(result, error.obj)), None)
+    return None
+
+
+def _holds(whole: Any, part: object) -> bool:
+    parts = whole.values() if isinstance(whole, dict) else whole if isinstance(whole, list) else ()
+    return whole is part or any(_holds(each, part) for each in parts)
 
 
 def _defaults(function: Callable[..., Any] | None) -> dict[str, Any]:

@@ -13,10 +13,11 @@ from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import IO, Any, NoReturn
 
-from spanjury_sdk.replay.inside import hooks, spans
+from spanjury_sdk.replay.inside import hooks, spans, tools
 from spanjury_sdk.replay.inside.calling import Unusable, answer_in, load
 from spanjury_sdk.replay.inside.errors import described
 from spanjury_sdk.replay.inside.warming import Warmth
+from spanjury_sdk.replay.protocol import python_path
 
 Code = Callable[[str, list[Any]], Any]
 _GRACE_SECONDS = 5
@@ -25,6 +26,7 @@ _GRACE_SECONDS = 5
 def main() -> None:
     target, descriptor = sys.argv[1], int(sys.argv[2])
     del sys.argv[1:]
+    os.environ["PYTHONPATH"] = python_path()
     os.set_inheritable(descriptor, False)
     channel = socket.socket(fileno=descriptor)
     # Whatever holds it open hides that the worker has ended.
@@ -85,12 +87,13 @@ def _run(code: Code, job: dict[str, Any], afterwards: Callable[[], None] = lambd
         signal.alarm(int(job["timeout"]) + _GRACE_SECONDS)
         os.environ["TRACEPARENT"] = job["traceparent"]
         outcome: dict[str, Any]
+        misused = None
         try:
             outcome = {"answer": answer_in(code(job["input"], job["history"]))}
         except BaseException as error:  # noqa: BLE001
-            outcome = {"error": described(error)}
+            outcome, misused = {"error": described(error)}, tools.misused_by(error)
         if os.getpid() == runner:
-            hooks.end(outcome)
+            hooks.end(outcome, misused)
             afterwards()
     except Exception:  # noqa: BLE001
         traceback.print_exc()

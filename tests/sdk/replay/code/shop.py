@@ -3,9 +3,11 @@
 import asyncio
 import json
 import os
+import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import openai
@@ -143,3 +145,40 @@ def exited(_):
 
 def died(_):
     os.kill(os.getpid(), 9)
+
+
+def deferred(way):
+    results = {"iterator": map(int, "x"), "future": ThreadPoolExecutor().submit(int, "x"), "empty": {}}
+    return results.get(way, object())
+
+
+def leaked(_):
+    raise ConnectionError(f"No way into {os.environ['SHOP_DATABASE']} with {os.environ['SHOP_TOKEN']}, or password")
+
+
+def misread(_):
+    return spanjury_sdk.tool("refund")(lambda order_id: Receipt(refunded=1, by_card=True))("K-1").refunded
+
+
+def spawned(script):
+    return subprocess.check_output([sys.executable, "-c", script], text=True).strip()
+
+
+def looped(_):
+    import anthropic
+
+    def refund(order_id: str) -> str:
+        Path(os.environ["MARK"]).touch()
+
+    async def refund_later(order_id: str) -> str:
+        return refund(order_id)
+
+    runner = anthropic.Anthropic().beta.messages.tool_runner(
+        model="gpt-4o-mini",
+        max_tokens=9,
+        messages=[{"role": "user", "content": "looped"}],
+        tools=[tool := anthropic.beta_tool(refund)],
+    )
+    said = runner.until_done().content[0].text
+    later = anthropic.beta_async_tool(refund_later, name="refund").call({"order_id": "K-2"})
+    return " ".join([said, tool("K-2"), asyncio.run(later)])

@@ -1,6 +1,5 @@
-"""A command's Python finds this on its path. If it has the SDK, its tools are served as an entry point's are."""
+"""Any Python that a replay or its code starts finds this on its path. If it has the SDK, its tools are served."""
 
-import atexit
 import os
 import sys
 import traceback
@@ -12,8 +11,7 @@ if find_spec("spanjury_sdk"):
     try:
         from spanjury_sdk.replay.inside import hooks
 
-        hooks.install()
-        atexit.register(hooks.end)
+        hooks.join()
     except Exception:  # noqa: BLE001
         # Python would only warn, and go on to run the tools.
         traceback.print_exc()
