@@ -71,7 +71,7 @@ class RecordedReplies:
     def missing(self, asked: ModelCall) -> Doubt:
         calls = [each.call for each in self._recorded]
         nearest = max(calls, key=lambda call: similarity(shown(call, asked), shown(asked, call)), default=ModelCall())
-        reason = "No recorded reply fits what the model was asked."
+        reason = "No recorded reply fits what the model was asked. If the change is meant, record a live model's."
         if calls and not (nearest.reply or nearest.error):
             reason = "The reply to the nearest recorded prompt was not captured."
         return Doubt(kind="no_recording", reason=reason, difference=prompt_difference(nearest, asked) or None)
