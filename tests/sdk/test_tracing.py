@@ -11,7 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from functools import wraps
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 from opentelemetry.sdk.resources import Resource
@@ -246,6 +248,30 @@ async def test_every_shape_of_function_keeps_its_nature_and_its_children(sent, c
     assert json.loads(spans["plain"]["input"]) == {"text": "p", "more": [1], "loud": True}
     assert [spans[name]["output"] for name in ("waits", "counts", "streams")] == ["w", "abcaught", "xyz"]
     assert (spans["streams"]["interrupted"], sent.trace()["verdict"], caplog.text) == (True, "pass", "")
+
+
+async def test_a_coroutine_behind_a_plain_wrapper_is_traced_and_served_as_one(sent):
+    async def refund(order_id):
+        with sj.step("ask the bank"):
+            raise TimeoutError(order_id)
+
+    wrapped = sj.tool(wraps(refund)(lambda order_id: refund(order_id)))
+
+    with pytest.raises(TimeoutError):
+        await wrapped("K-1")
+    spans = sent.spans()
+    assert spans["execute_tool refund"]["error_type"] == "TimeoutError"
+    assert spans["ask the bank"]["parent_id"] == spans["execute_tool refund"]["span_id"]
+    with interception.intercepted(SimpleNamespace(serve=lambda *_: "Served")):
+        assert await wrapped("K-1") == "Served"
+
+
+def test_what_is_no_function_is_left_as_it_is(caplog):
+    frameworks_tool, attribute = SimpleNamespace(name="refund", description="Refunds."), property(len)
+
+    assert sj.tool(frameworks_tool) is sj.tool("refund")(frameworks_tool) is frameworks_tool
+    assert (sj.step(attribute), sj.agent(Receiver)) == (attribute, Receiver)
+    assert "not a SimpleNamespace" in caplog.text
 
 
 def test_a_stream_that_is_abandoned_is_closed_once(sent, caplog):

@@ -23,7 +23,8 @@ class Tracer:
     def __call__(self, name: str | None = None, *, input: Any = ..., **options: object) -> Traced: ...
 
     def __call__(self, name: Any = None, *, input: Any = UNSET, **options: object) -> Any:  # noqa: A002
-        if callable(name) or isinstance(name, classmethod):
+        is_frameworks_tool = self._kind.is_tool and not isinstance(name, str) and hasattr(name, "description")
+        if callable(name) or isinstance(name, classmethod | property) or is_frameworks_tool:
             return Traced(Plan(self._kind))(name)
         attributes, spread = {}, {}
         for keyword, value in options.items():

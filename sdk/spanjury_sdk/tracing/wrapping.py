@@ -12,6 +12,7 @@ from opentelemetry import context
 
 from spanjury_sdk import interception
 from spanjury_sdk.tracing.labels import Entered
+from spanjury_sdk.tracing.safety import warn_once
 from spanjury_sdk.tracing.spans import UNSET, Plan, Span, start
 from spanjury_sdk.tracing.values import Items, plain
 
@@ -48,6 +49,10 @@ class Traced:
     def __call__(self, function: F) -> F:
         if isinstance(function, staticmethod | classmethod):
             return cast(F, type(function)(self(function.__func__)))
+        if not _is_function(function) or (isinstance(function, type) and not self._plan.kind.is_tool):
+            # A wrapper in its place would break whatever uses it.
+            warn_once("Spanjury traces functions, and not a %s. Put its decorator lowest.", type(function).__name__)
+            return function
         shapes = (function, type(function).__call__)
         if any(map(inspect.iscoroutinefunction, shapes)):
             wrap = _coroutine
@@ -56,6 +61,11 @@ class Traced:
         else:
             wrap = _generator if any(map(inspect.isgeneratorfunction, shapes)) else _function
         return cast(F, wraps(function)(wrap(_Target(function, self._plan))))
+
+
+def _is_function(value: object) -> bool:
+    """Anthropic's tools only lend their function's `__call__`."""
+    return callable(value) and not isinstance(type(value).__call__, property)
 
 
 class _Target:
@@ -70,6 +80,10 @@ class _Target:
             self._signature: inspect.Signature | None = inspect.signature(function)
         except (TypeError, ValueError, NameError):
             self._signature = None
+        # A served tool is not called, so what it would return must be told from its wrappers.
+        self.hides_a_coroutine = (
+            plan.kind.is_tool and bool(self._signature) and inspect.iscoroutinefunction(inspect.unwrap(function))
+        )
 
     def start(self, args: Arguments, kwargs: Keywords) -> Span:
         span = start(self._plan)
@@ -107,18 +121,34 @@ class _Target:
 
 def _function(target: _Target) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
-        with _Call(target, args, kwargs) as span:
+        if target.hides_a_coroutine and interception.current() and _is_in_event_loop():
+            return _coroutine(target)(*args, **kwargs)
+        with (begun := _Call(target.start(args, kwargs))) as span:
             if (result := target.served(args, kwargs)) is UNSET:
                 result = target.function(*args, **kwargs)
+            if inspect.iscoroutine(result):
+                begun.goes_on = True
+                return _awaited(span, result)
             span.returned(result)
             return result
 
     return call
 
 
+async def _awaited(span: Span, coroutine: Awaitable[Any]) -> Any:
+    with _Call(span):
+        span.returned(result := await coroutine)
+        return result
+
+
+def _is_in_event_loop() -> bool:
+    """There a plain wrapper cannot run its coroutine to the end, so the caller expects to await it."""
+    return "asyncio" in sys.modules and sys.modules["asyncio"]._get_running_loop() is not None
+
+
 def _coroutine(target: _Target) -> Callable[..., Any]:
     async def call(*args: Any, **kwargs: Any) -> Any:
-        with _Call(target, args, kwargs) as span:
+        with _Call(target.start(args, kwargs)) as span:
             if (result := target.served(args, kwargs)) is UNSET:
                 result = await target.function(*args, **kwargs)
             span.returned(result)
@@ -194,8 +224,8 @@ def _items(served: Any) -> list[Any]:
 
 
 class _Call:
-    def __init__(self, target: _Target, args: Arguments, kwargs: Keywords) -> None:
-        self._span = target.start(args, kwargs)
+    def __init__(self, span: Span) -> None:
+        self._span, self.goes_on = span, False
 
     def __enter__(self) -> Span:
         self._entered = Entered(self._span.context)
@@ -203,7 +233,8 @@ class _Call:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._entered.leave()
-        self._span.end(error)
+        if not self.goes_on:
+            self._span.end(error)
 
 
 class _Resumed:
