@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from spanjury_sdk.cases.bundle import Case
 from tests.conftest import ONE_LOG
+from tests.support.processes import JSON
 from tests.support.spans import Run, answered, finished, said
 from tests.support.waiting import eventually
 
@@ -77,6 +78,12 @@ def test_failures_become_cases_that_people_edit(project, server):
         422,
         "There is no evaluator `x`.",
     )
+    project.put("privacy", json={"patterns": [r"\w+@\w+"]}).raise_for_status()
+    unfit = {"masked in every run": '"help@shop"', "surrogates": '"\\ud800"', "nested": "[" * 199 + "]" * 199}
+    for told, value in unfit.items():
+        calling = f'{{"kind": "calls_tool", "tool": "mail", "arguments": {{"to": {value}}}}}'
+        answer = project.patch(other, content=f'{{"version": 2, "assertions": [{calling}]}}', headers=JSON)
+        assert (answer.status_code, told in answer.text) == (422, True), answer.text
     by_score = [{"kind": "evaluator", "evaluator": "run_outcome"}]
     assert [edit(each, assertions=by_score).json()["status"] for each in (other, path)] == ["draft", "active"]
     assert [each["status"] for each in project.items(f"{other}/versions")] == ["draft", "active", "draft"]

@@ -13,7 +13,7 @@ from spanjury_core.reading import messages
 from spanjury_core.reading.results import unwrapped
 from spanjury_sdk.cases.runs import Message, ToolRequest
 
-_DEEPEST = 40
+DEEPEST = 40
 _PRINTED_LIMIT = 100_000
 _UNREADABLE = (ValueError, SyntaxError, TypeError, MemoryError, RecursionError)
 
@@ -29,15 +29,15 @@ def decoded(text: str | None) -> JsonValue:
         spelled = json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
         # As a number, a version such as 1.10 would change.
         is_whole = isinstance(value, dict | list) or (not isinstance(value, str) and spelled.decode() == text)
-        if is_whole and _is_shallow(value, _DEEPEST):
+        if is_whole and is_shallow(value):
             exact: JsonValue = json.loads(spelled)
             return exact
     return text
 
 
-def _is_shallow(value: Any, depth: int) -> bool:
+def is_shallow(value: Any, depth: int = DEEPEST) -> bool:
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return depth > 0 and all(_is_shallow(each, depth - 1) for each in inner)
+    return depth > 0 and all(is_shallow(each, depth - 1) for each in inner)
 
 
 def returned(result: JsonValue) -> JsonValue:

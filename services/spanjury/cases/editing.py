@@ -1,6 +1,7 @@
 """Making, changing and deleting cases."""
 
 import asyncio
+import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -28,20 +29,26 @@ from spanjury.traces.service import filing_of
 from spanjury_core.cases.promoting import Unfit, case_id_of, promoted
 from spanjury_core.cases.runs import read_episodes
 from spanjury_core.cases.scores import findings_of
+from spanjury_core.masking.texts import masked_texts
 from spanjury_infra.clickhouse import cases, clusters, tables
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.where import equal
 from spanjury_infra.control import Control
+from spanjury_schemas.entities import Privacy
 from spanjury_schemas.evaluators import Evaluator
 from spanjury_schemas.filters import Window
 from spanjury_schemas.words import State, Verdict
+from spanjury_sdk.cases.assertions import AssertionKind
 from spanjury_sdk.cases.bundle import Case
 from spanjury_sdk.cases.checking import evaluators_of
+from spanjury_sdk.cases.names import MASK
 from spanjury_streams.cases import ASSERTIONS
 
 MOST_BYTES = 4 * 2**20
 MOST_ASSERTION_BYTES = 64 * 2**10
 MOST_SPANS = 5_000
+
+_SOUGHT = {"contains", "lacks", "phrases", "arguments"}
 
 # The tables cannot compare and set, so changes to one case take turns.
 _locks = WeakValueDictionary[tuple[str, str], asyncio.Lock]()
@@ -132,11 +139,25 @@ async def update_case(runtime: Runtime, principal: Principal, case_id: str, upda
         for name in evaluators_of(case):
             if name not in evaluators_of(before) and not runtime.control.get(Evaluator, project, name):
                 raise Invalid(f"There is no evaluator `{name}`.")
+        _refuse_the_masked(
+            runtime.control, project, [each for each in case.assertions if each not in before.assertions]
+        )
         if given.keys() & {"further_results", "further_replies"}:
             await _save_bundle(db, project, case)
         archived = row["status"].item() == "archived" if update.archived is None else update.archived
         await _save(db, principal, case, await latest_scores(db, row), row["created_at"].item(), archived=archived)
         return await get_case(db, principal, case_id)
+
+
+def _refuse_the_masked(control: Control, project: str, assertions: Sequence[AssertionKind]) -> None:
+    """Runs are masked before they are checked, so no fix could meet such an assertion."""
+    privacy = control.get(Privacy, project, "privacy") or Privacy()
+    texts = [json.dumps(list(each.model_dump(include=_SOUGHT).values())) for each in assertions]
+    for assertion, text, masked in zip(assertions, texts, masked_texts(texts, privacy.patterns), strict=True):
+        if masked != text:
+            raise Invalid(
+                f"A value in `{assertion.kind}` is masked in every run. Leave it out, or write {MASK} for it."
+            )
 
 
 async def _save_bundle(db: Database, project: str, case: Case) -> None:

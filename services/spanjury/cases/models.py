@@ -1,9 +1,11 @@
+import json
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, StringConstraints, model_validator
 
 from spanjury.paging import Paging
+from spanjury_core.cases.values import DEEPEST, is_shallow
 from spanjury_schemas.entities import Name
 from spanjury_sdk.cases.assertions import Assertions
 from spanjury_sdk.cases.bundle import Case
@@ -73,7 +75,16 @@ class Promotion(Value):
         return self
 
 
-class CaseUpdate(Value):
+class _Edit(Value):
+    @model_validator(mode="after")
+    def _can_be_read_back(self) -> Self:
+        """Half a character cannot be written, and pydantic reads less deeply than it writes."""
+        if not is_shallow(json.loads(self.model_dump_json())):
+            raise ValueError(f"values may be nested {DEEPEST} levels deep")
+        return self
+
+
+class CaseUpdate(_Edit):
     version: int = Field(description="The version that was read. The change is refused if there is a newer one.")
     title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256)] | None = None
     assertions: Assertions | None = None
@@ -84,5 +95,5 @@ class CaseUpdate(Value):
     further_replies: tuple[ModelCall, ...] | None = Field(None, description="Model calls that only mended code makes.")
 
 
-class PreviewRequest(Value):
+class PreviewRequest(_Edit):
     assertions: Assertions
