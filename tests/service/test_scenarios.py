@@ -91,7 +91,9 @@ def test_a_conversation_becomes_a_scenario_that_a_gate_plays(project, agent):
     project.post("endpoints", json=agent.settings()).raise_for_status()
     scenario["turns"][1]["tools"] = ["refund"]
     project.patch(f"scenarios/{scenario['id']}", json=scenario).raise_for_status()
-    gate = project.post("gates", json={"agent": "support", "scenarios": [scenario["id"]]}).raise_for_status().json()
+    # With a commit, the gate also waits for the log to be read, and must not count the turns as that commit's traces.
+    asked = {"agent": "support", "scenarios": [scenario["id"]], "commit": "a" * 40}
+    gate = project.post("gates", json=asked).raise_for_status().json()
 
     project.until(f"gates/{gate['id']}", status="pass", passed=1)
     assert [each.message for each in agent.heard] == [long, "Order 7"]

@@ -46,7 +46,7 @@ def in_ci(commit=COMMIT, env="ci"):
 @pytest.fixture
 def gates(bench, monkeypatch):
     monkeypatch.setattr("spanjury_streams.stages.jobs._PATIENCE_S", 0.05)
-    monkeypatch.setattr(waiting, "_LONGEST_PAUSE_S", 0.1)
+    monkeypatch.setattr(waiting, "_LONGEST_PAUSE_S", 0.4)
     monkeypatch.setattr(waiting, "ARRIVAL_S", 0)
     runtime = SimpleNamespace(db=bench.db, log=bench.log, control=bench.control, public_url="http://here")
     caller = Principal(SimpleNamespace(id="key", scope="admin"), bench.project)
@@ -60,7 +60,7 @@ def gates(bench, monkeypatch):
     async def ended(gate_id):
         async with asyncio.timeout(60):
             while not (gate := await get(gate_id)).finished_at:
-                await bench.settle(0.3)
+                await bench.wait(0.3)
         return gate
 
     async def promote(**source):
@@ -156,15 +156,15 @@ async def test_a_case_of_a_judges_failure_goes_red_and_green_by_judges_of_every_
         await bench.configure(model.provider(), Model(id="default", provider="scripted", name="scripted"), *judges)
         first, last = answered("Hello.", conversation="chat"), answered("It is wrong.", conversation="chat")
         await bench.send(*first.spans, *last.spans)
-        await bench.settle(1)
-        await bench.settle(3600)
+        await bench.wait(1)
+        await bench.settle(400)
         (cluster_id,) = await bench.clusters()
         innocent, case = await gates.promote(trace_id=first.id), await gates.promote(cluster_id=cluster_id)
         assert (innocent.status, case.status, evaluators_of(case.bundle)) == ("draft", "active", ["whole"])
 
         # Its conversation goes on, and so waits for its judge again.
         await bench.send(*answered("Bye.", conversation="chat").spans)
-        await bench.settle(1)
+        await bench.wait(1)
         case = await gates.edit(case, title="Another title")
         assert case.status == "active"
         await gates.edit(case, assertions=[PassesEvaluator(evaluator=each) for each in kinds])

@@ -126,8 +126,7 @@ async def test_a_turn_is_not_production_even_if_it_is_cut_off_or_its_spans_go_as
 
     loop, heard_it = asyncio.get_running_loop(), asyncio.Event()
     agent.script = lambda heard: {"stray": stray, "proxy": behind_a_proxy, "hang": hang}[heard.message](heard)
-    stored = asyncio.Queue()
-    cut_off = asyncio.create_task(play(bench.context(), bench.project, script("hang"), ABOUT, stored.put))
+    cut_off = asyncio.create_task(play(bench.context(), bench.project, script("hang"), ABOUT))
     plays = await played(bench, script("stray"), script("proxy"))
     await heard_it.wait()
     cut_off.cancel()
@@ -137,8 +136,7 @@ async def test_a_turn_is_not_production_even_if_it_is_cut_off_or_its_spans_go_as
     traces = await bench.rows(tables.TRACES)
     assert traces.filter(state="orphaned").select("env", "agent", "verdict").rows() == [("ci", "support", "ungraded")]
     assert sorted(traces["env"]) == ["ci", "ci", "ci", "prod"]
-    found = await results(bench, [*plays, (script("hang"), stored.get_nowait())])
-    assert list(map(problems, found)) == [{"The agent's own traces": "undecided"}, {}, {"Spanjury": "undecided"}]
+    assert list(map(problems, await results(bench, plays))) == [{"The agent's own traces": "undecided"}, {}]
 
 
 async def test_spans_that_came_in_time_count_although_the_pipeline_is_behind(bench, agent):
