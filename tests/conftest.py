@@ -8,6 +8,7 @@ import pytest
 
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.migrate import migrate
+from spanjury_infra.clickhouse.sql import Sql
 from spanjury_infra.log.kafka import KafkaCluster, KafkaLog
 from spanjury_infra.log.sqlite import SqliteLog
 from tests.support import kafka
@@ -98,8 +99,12 @@ def engine_path(tmp_path_factory):
 
 @pytest.fixture
 async def db(engine_path):
-    db = Database.embedded(engine_path, f"test_{uuid4().hex}")
+    """Emptied and used again, as creating the tables takes longer than most tests."""
+    db = Database.embedded(engine_path, "tests")
     await migrate(db)
+    filled = "SELECT DISTINCT table FROM system.parts WHERE database = 'tests' AND active AND table != 'migrations'"
+    for table in (await db.select(Sql(filled)))["table"]:
+        await db.command(Sql(f"TRUNCATE TABLE {table}"))
     yield db
     db.close()
 

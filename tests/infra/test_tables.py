@@ -35,11 +35,13 @@ async def test_several_processes_may_migrate_at_once(db, engine_path):
         each.close()
 
 
-async def test_tables_from_a_newer_version_are_refused(db):
+async def test_tables_from_a_newer_version_are_refused(engine_path):
+    await migrate(db := Database.embedded(engine_path, "newer"))
     await db.command(Sql("INSERT INTO migrations (name) VALUES ('9999_future.sql')"))
 
     with pytest.raises(SetupError, match="newer Spanjury"):
         await migrate(db)
+    db.close()
 
 
 async def test_a_server_that_is_down_means_wait():

@@ -7,6 +7,7 @@ from uuid import uuid4
 import jsonschema
 import pytest
 
+from tests.conftest import ONE_LOG
 from tests.support.embeddings import EmbeddingServer
 from tests.support.processes import Process, run_cli
 from tests.support.spans import MS, Run, finished
@@ -81,6 +82,7 @@ def test_counts_are_of_distinct_traces_and_follow_late_spans(project):
     assert {each["trace_id"] for each in project.items(f"clusters/{timeouts['id']}/traces")} == {twice.id, fatal.id}
 
 
+@ONE_LOG
 def test_advisory_failures_are_clustered_once_their_evaluator_blocks(project):
     def looping():
         run = Run()
@@ -97,6 +99,7 @@ def test_advisory_failures_are_clustered_once_their_evaluator_blocks(project):
     assert counted(project, 1)[0]["taxonomy"] == "loop"
 
 
+@ONE_LOG
 def test_reworded_errors_meet_and_near_ones_are_similar(project):
     plain = broken(REFUSED)
     project.send_runs(plain, broken(REFUSED, "HTTP 500"), broken(DECLINED), broken("The card has expired"))
@@ -160,6 +163,7 @@ def test_new_and_regressed_clusters_are_events_of_the_published_shape(project):
         assert [event for _, event in islice(events, 1)] == [regressed]
 
 
+@ONE_LOG
 def test_what_changed_names_the_release_that_replaced_a_sound_one_and_is_otherwise_silent(project):
     days_ago = time.time_ns() - 3 * 86_400_000 * MS
     models = ["gpt-4o", "gpt-4o-mini"] * 15
@@ -178,6 +182,7 @@ def test_what_changed_names_the_release_that_replaced_a_sound_one_and_is_otherwi
     assert project.json(f"clusters/{denied['id']}/changes") == {"items": [], "failing_traces": 12, "passing_traces": 60}
 
 
+@ONE_LOG
 def test_the_command_line_shows_and_changes_clusters(server, project):
     def cli(*arguments):
         result = run_cli("clusters", *arguments, url=server.url, api_key=project.key)

@@ -1,8 +1,10 @@
 import pytest
 
+from tests.conftest import ONE_LOG
 from tests.support.spans import Run, finished
 
 
+@ONE_LOG
 def test_a_project_starts_with_the_structural_evaluators(project):
     names = ["run_outcome", "tool_success", "tool_consistency", "latency", "required_tools"]
     names += ["tool_loop", "tool_error_in_result"]
@@ -25,6 +27,7 @@ def test_changes_apply_to_the_next_trace(project):
     assert project.get("evaluators/verify").status_code == 404
 
 
+@ONE_LOG
 def test_a_loop_is_advice_until_it_is_made_to_block(project):
     def graded():
         run = Run()
@@ -41,6 +44,7 @@ def test_a_loop_is_advice_until_it_is_made_to_block(project):
     assert graded() == ("fail", reasons)
 
 
+@ONE_LOG
 def test_an_error_in_a_result_fails_a_run_at_the_tools_span(project):
     project.patch("evaluators/tool_error_in_result", json={"advisory": False})
     run = Run()
@@ -68,6 +72,7 @@ def test_an_error_in_a_result_fails_a_run_at_the_tools_span(project):
         ("PATCH", "/absent", {}, 404, "absent"),
     ],
 )
+@ONE_LOG
 def test_a_bad_change_is_refused_by_name_and_changes_nothing(project, method, path, body, status, cause):
     before = list(project.items("evaluators"))
 

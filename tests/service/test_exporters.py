@@ -20,7 +20,7 @@ from opentelemetry.sdk._logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-from tests.conftest import need
+from tests.conftest import ONE_LOG, need
 from tests.support.builds import built
 from tests.support.fixtures import FIXTURES, expectations, requests_in
 from tests.support.processes import ADMIN_KEY, Client, Process, environment, run_cli
@@ -42,6 +42,7 @@ def otel_settings(server, project, transport, compression):
 
 @pytest.mark.parametrize("compression", [None, "gzip"])
 @pytest.mark.parametrize("transport", ["grpc", "proto", "json"])
+@ONE_LOG
 def test_pythons_exporters_deliver_spans_and_their_logged_messages(
     server, project, monkeypatch, transport, compression
 ):
@@ -70,6 +71,7 @@ def test_pythons_exporters_deliver_spans_and_their_logged_messages(
 
 @pytest.mark.parametrize("compression", [None, "gzip"])
 @pytest.mark.parametrize("transport", ["grpc", "proto", "http"])
+@ONE_LOG
 def test_javascripts_exporters_deliver(server, project, transport, compression):
     need("npm", "it installs the JavaScript exporters")
     home = built("javascript", "npm", "install", "--no-audit", "--no-fund", "--silent")
@@ -92,6 +94,7 @@ def test_javascripts_exporters_deliver(server, project, transport, compression):
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
+@ONE_LOG
 def test_grpc_answers_with_the_specifications_codes(server, project, service, body, scope, code):
     metadata = [("authorization", f"Bearer {project.with_key(scope).key}")] if scope else []
 

@@ -2,10 +2,12 @@ import time
 
 import pytest
 
+from tests.conftest import ONE_LOG
 from tests.support.spans import MS, Run, finished, said
 from tests.web.traffic import send_shop_traffic
 
 
+@ONE_LOG
 def test_series_users_and_releases_add_up_to_the_traces(project):
     send_shop_traffic(project, conversations=12)
     stats = project.until("stats", traces=36, conversations=12)
@@ -27,6 +29,7 @@ def test_series_users_and_releases_add_up_to_the_traces(project):
     assert [each["configuration"]["model"] for each in compared.values()] == ["gpt-4o-mini", "gpt-4o"]
 
 
+@ONE_LOG
 def test_traces_are_searched_and_sorted(project):
     runs = [Run(began=time.time_ns() - (9 - number) * 60_000 * MS) for number in range(3)]
     for run, question, took in zip(runs, ["Größe 100%?", "größe_x", "other"], [20, 30, 10], strict=True):

@@ -15,6 +15,7 @@ from spanjury_schemas.topics import Topic
 from spanjury_streams.intake import Intake
 from spanjury_streams.progress import Progress
 from spanjury_streams.records import unpack
+from tests.conftest import ONE_LOG
 from tests.support.fixtures import FOLDERS, expectations, requests_in
 from tests.support.processes import JSON, PROTOBUF, tally
 from tests.support.spans import Run, finished, request
@@ -22,6 +23,7 @@ from tests.support.spans import Run, finished, request
 GZIP = PROTOBUF | {"Content-Encoding": "gzip"}
 
 
+@ONE_LOG
 def test_every_stack_and_case_reads_through_the_whole_pipeline(project):
     for folder in FOLDERS:
         project.send_files(reversed(requests_in(folder)))
@@ -31,6 +33,7 @@ def test_every_stack_and_case_reads_through_the_whole_pipeline(project):
             assert project.until(f"traces/{trace_id}", **expected)["spans"]
 
 
+@ONE_LOG
 def test_langfuses_path_takes_its_basic_credentials_and_zstd(project):
     credentials = base64.b64encode(f"pk-lf-anything:{project.key}".encode()).decode()
     headers = PROTOBUF | {"Authorization": f"Basic {credentials}", "Content-Encoding": "zstd"}
@@ -41,6 +44,7 @@ def test_langfuses_path_takes_its_basic_credentials_and_zstd(project):
     project.graded(run)
 
 
+@ONE_LOG
 def test_json_is_answered_in_json(project):
     partly = project.export(as_json(request(Run().span("bad", trace_id=bytes(16)))), JSON)
     refused = project.export("{", JSON)
@@ -91,6 +95,7 @@ def test_a_request_of_nearly_64_mib_holding_a_trace_of_50_000_spans(project):
     ],
     ids=lambda each: str(each) if isinstance(each, int) else "",
 )
+@ONE_LOG
 def test_a_refusal_is_a_status_that_names_the_cause(project, body, headers, status, cause):
     response = project.export(body, headers)
 
@@ -98,6 +103,7 @@ def test_a_refusal_is_a_status_that_names_the_cause(project, body, headers, stat
     assert cause in Status.FromString(response.content).message
 
 
+@ONE_LOG
 def test_an_empty_request_succeeds(project):
     response = project.export(b"")
 

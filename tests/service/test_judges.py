@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.conftest import ONE_LOG
 from tests.support.model_server import ModelServer, failing
 from tests.support.spans import answered, finished
 from tests.support.waiting import eventually
@@ -83,6 +84,7 @@ def test_live_judges_grade_what_their_rules_choose(project, model):
     assert len(model.asked) == 2
 
 
+@ONE_LOG
 def test_a_model_explains_a_cluster(project, model):
     advice = {"analysis": "The store is slow.", "fix": "Retry once.", "rubric": "It tells @SUPPORT of time-outs."}
     model.script = lambda _: json.dumps(advice)
@@ -98,6 +100,7 @@ def test_a_model_explains_a_cluster(project, model):
     assert project.post("evaluators", json=told["suggested_evaluator"]).status_code == 201
 
 
+@ONE_LOG
 def test_what_cannot_grade_is_refused_with_its_cause(project):
     members = [{"evaluator": "latency"}]
     project.post("evaluators", json={"id": "all", "kind": "collection", "members": members}).raise_for_status()

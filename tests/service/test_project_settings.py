@@ -1,8 +1,10 @@
 import pytest
 
+from tests.conftest import ONE_LOG
 from tests.support.spans import Run, finished, said
 
 
+@ONE_LOG
 def test_a_projects_own_price_replaces_the_list_price_for_that_project_alone(server, project):
     def cost(client, model):
         run = Run()

@@ -4,10 +4,12 @@ from urllib.parse import quote
 
 import pytest
 
+from tests.conftest import ONE_LOG
 from tests.support.processes import tally
 from tests.support.spans import MS, Run, finished, pairs
 
 
+@ONE_LOG
 def test_a_trace_shows_its_scores_and_its_spans_as_they_were_sent(project):
     run = Run()
     tool = run.tool("refund", {"amount": 5.5, "tags": ["a"], "gen_ai.tool.call.result": "no"}, error="x", raises="E")
@@ -57,6 +59,7 @@ def test_a_conversation_lists_its_turns_in_order_and_fails_with_any_of_them(proj
     assert [(each["trace_id"], each["evaluator"]) for each in found["failures"]] == [(turns[1].id, "tool_success")]
 
 
+@ONE_LOG
 def test_each_filter_narrows_traces_conversations_and_totals_alike(project):
     began = (time.time_ns() // (60_000 * MS) - 10) * 60_000 * MS
     odd = finished(
@@ -99,6 +102,7 @@ def test_each_filter_narrows_traces_conversations_and_totals_alike(project):
     assert project.json("stats", since="0001-01-01T00:00:00Z", until="9999-01-01T00:00:00")["traces"] == 2
 
 
+@ONE_LOG
 def test_pages_cover_a_list_once_newest_first_even_when_times_are_equal(project):
     began = time.time_ns() - 60_000 * MS
     runs = [finished(began=began + number // 4 * MS) for number in range(23)]
@@ -110,6 +114,7 @@ def test_pages_cover_a_list_once_newest_first_even_when_times_are_equal(project)
     assert [each["conversation_id"] for each in project.items("conversations", limit=7)] == newest_first
 
 
+@ONE_LOG
 def test_agents_appear_with_their_first_trace(project):
     project.send_runs(finished(agent="billing", failing=True), finished(), finished(model="our-own"))
     project.until("stats", traces=3, unpriced_traces=1)
@@ -129,6 +134,7 @@ def test_agents_appear_with_their_first_trace(project):
         ("cursor=nonsense", 400, "cursor"),
     ],
 )
+@ONE_LOG
 def test_a_bad_query_is_refused_by_name(project, query, status, cause):
     response = project.get(f"traces?{query}")
 

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from benchmarks.workload import as_json
+from tests.conftest import ONE_LOG
 from tests.support.fixtures import FIXTURES, expectations
 from tests.support.processes import run_cli
 from tests.support.spans import Run, finished, request, said
@@ -30,6 +31,7 @@ def test_imported_traces_land_at_their_own_time_and_say_that_they_were_imported(
         project.until(f"traces/{trace_id}", **expected)
 
 
+@ONE_LOG
 def test_a_bad_file_fails_the_import_by_name_and_costs_no_other(project, tmp_path):
     run = finished()
     (tmp_path / "a.json").write_text("{oops")
@@ -44,6 +46,7 @@ def test_a_bad_file_fails_the_import_by_name_and_costs_no_other(project, tmp_pat
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+@ONE_LOG
 def test_an_export_holds_the_matching_traces_or_their_spans(project, tmp_path, suffix):
     run = finished(failing=True, attributes={"tier": "gold"})
     prompt = [said("user", "é" * 20_000), said("assistant", "hm")]
@@ -65,6 +68,7 @@ def test_an_export_holds_the_matching_traces_or_their_spans(project, tmp_path, s
     assert exported("--where", "agent=nobody") == []
 
 
+@ONE_LOG
 def test_a_refused_export_leaves_no_file(project, tmp_path):
     result = cli(project, "export", tmp_path / "out.jsonl", "--where", "verdit=fail")
 

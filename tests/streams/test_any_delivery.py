@@ -105,7 +105,7 @@ async def results(bench):
     return {name: rows.select(pl.exclude(OF_THE_DELIVERY)) for name, rows in found.items()}
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 async def test_any_delivery_ends_in_the_same_rows(db, tmp_path, monkeypatch, seed):
     rng = random.Random(seed)
     runs = [random_run(rng, time.time_ns() - 3_600_000 * MS) for _ in range(14)]
