@@ -24,7 +24,7 @@ from tests.core.test_any_input import any_run
 from tests.core.test_stacks import STACKS, bodies
 from tests.support.fixtures import expectations
 from tests.support.grading import graded, normalized
-from tests.support.spans import Run, finished, request, said
+from tests.support.spans import Run, content, finished, request, said
 
 
 def cases_in(*requests, evaluators=DEFAULT_EVALUATORS):
@@ -230,6 +230,21 @@ def test_derived_assertions_tell_a_right_fix_from_a_lazy_one(failure):
 
     assert [fares(case, found[run.id][0]) for run in (broken, *right)] == ["fail"] + ["pass"] * len(right)
     assert "pass" not in [fares(case, found[run.id][0]) for run in lazy]
+
+
+def test_a_tool_that_ends_an_inner_agent_is_to_be_handled_and_a_wrapped_input_keeps_its_history():
+    run, history = Run(), [said("user", "Hello"), said("assistant", "Hi")]
+    run.chat(
+        prompt=[*history, said("user", "Customer says: Refund it")], reply=said("assistant", calls=[("refund", "1")])
+    )
+    run.tool("refund", {"gen_ai.tool.call.arguments": "{}"}, error="down")
+    run.agent("inner", error="down")
+    run.root(content(prompt=[said("user", "Refund it")]))
+
+    ((case, _, _),) = cases_in(request(*run.spans)).values()
+
+    assert (case.input, [each.text for each in case.history]) == ("Refund it", ["Hello", "Hi"])
+    assert [each.kind for each in case.assertions] == ["no_error", "answers", "handles_error"]
 
 
 def test_a_run_that_already_did_the_right_thing_stays_a_draft():

@@ -55,6 +55,9 @@ def _for_failure(evaluator: Evaluator, run: Run, never_run: Sequence[str]) -> It
             return
         case checks.RunOutcome() if run.model_calls and run.model_calls[-1].error:
             yield HandlesError(by=_ways_left(run) if run.answer else ("surviving",), max_retries=_MOST_RETRIES)
+        case checks.RunOutcome() if any(call.error for call in run.tool_calls):
+            # A framework's agent span fails with its tool, even if the code around it copes.
+            yield from _handling(run, lambda call: call.error)
         case checks.ToolSuccess():
             yield from _handling(run, lambda call: call.error)
         case checks.ToolErrorInResult():

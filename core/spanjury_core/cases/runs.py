@@ -60,9 +60,13 @@ def _asked(request: str | None, prompts: Sequence[Sequence[Message]]) -> tuple[s
     """The request with its white space, and the most that any prompt holds before it. A router may see less."""
     found: list[tuple[str | None, tuple[Message, ...]]] = []
     for prompt in prompts:
-        places = (place for place, each in enumerate(prompt) if each.role == "user" and each.text.strip() == request)
-        if (place := max(places, default=None)) is not None:
-            found.append((prompt[place].text, tuple(each for each in prompt[:place] if each.role != "system")))
+        asked = {place: each.text for place, each in enumerate(prompt) if each.role == "user"}
+        same = [place for place, text in asked.items() if text.strip() == request]
+        # The code may have put words of its own around it.
+        wrapped = [place for place in list(asked)[-1:] if request and request in asked[place]]
+        if places := wrapped or same:
+            earlier = tuple(each for each in prompt[: places[-1]] if each.role != "system")
+            found.append((asked[places[-1]] if places[-1] in same else request, earlier))
     return max(found, key=lambda each: len(each[1]), default=(request, ()))
 
 

@@ -85,7 +85,7 @@ _KEYS: list[tuple[Kind, re.Pattern[str]]] = [
 ]
 _IMPERSONAL = re.compile(r"country(?:code)?|state|region|type|kind|label|status|id")
 _PERSONS_NAME = re.compile(r"[^\W\d_](?:[^\W\d_]|[ .,'\u2019-]){1,80}")
-_PAIR = re.compile(r"""["']([\w -]{1,40})["']: ?(?:"((?:[^"\\]|\\.){1,300})"|'([^'\\]{1,300})')""")
+_PAIR = re.compile(r"""(?:["']([\w -]{1,40})["']: ?|\b(\w{1,40})=)(?:"((?:[^"\\]|\\.){1,300})"|'([^'\\]{1,300})')""")
 
 
 def by_form(text: str) -> Iterator[tuple[Kind, str]]:
@@ -109,11 +109,11 @@ def fits(kind: Kind, value: str) -> bool:
 
 
 def pairs_in(text: str) -> Iterator[tuple[str, object]]:
-    """The keys and values of JSON, or of a Python dict, that a text is or holds."""
+    """The keys and values of JSON, or of a Python dict or object, that a text is or holds."""
     with suppress(ValueError, RecursionError):
         if text.startswith(("{", "[")):
             yield "", json.loads(text)
             return
-    for key, quoted, printed in _PAIR.findall(text):
+    for key, field, quoted, printed in _PAIR.findall(text):
         with suppress(ValueError):
-            yield key, printed or json.loads(f'"{quoted}"')
+            yield key or field, printed or json.loads(f'"{quoted}"')

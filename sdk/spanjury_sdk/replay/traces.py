@@ -74,6 +74,8 @@ class Traces:
             "gen_ai.operation.name": "invoke_agent",
             "gen_ai.agent.name": case.agent,
             names.CASE: case.id,
+            # The code may name the conversation that the case came from, which the replay must not join.
+            "gen_ai.conversation.id": playback.trace_id,
             "gen_ai.input.messages": _messages("user", case.input),
             "gen_ai.output.messages": outcome.answer and _messages("assistant", masked(outcome.answer)),
             "error.type": outcome.error.type if outcome.error else None,

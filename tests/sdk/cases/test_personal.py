@@ -84,7 +84,14 @@ def test_stand_ins_pass_the_checks_that_the_values_did():
 
 @pytest.mark.parametrize(
     "text",
-    ["020 7946 0958", "01.99.00.12.34", "415.555.0134", "电话+8613800138000谢谢", "see {'last_name': 'Testperson'}"],
+    [
+        "020 7946 0958",
+        "01.99.00.12.34",
+        "415.555.0134",
+        "电话+8613800138000谢谢",
+        "see {'last_name': 'Testperson'}",
+        "total=4 customer_name='Testperson'",
+    ],
 )
 def test_other_spellings_are_found_and_keep_their_shape(text):
     assert cleaned(text) != text and re.sub(r"\w", "x", cleaned(text)) == re.sub(r"\w", "x", text)
