@@ -5,7 +5,7 @@ from email.utils import formatdate
 
 import pytest
 
-from spanjury_infra.errors import PromptRefused, ProviderDown
+from spanjury_infra.errors import PromptRefused, ProviderDown, ProviderTimedOut
 from spanjury_infra.models import breaker
 from spanjury_infra.models.client import ModelClient, with_key
 from spanjury_infra.models.failures import retry_after
@@ -223,7 +223,7 @@ async def test_queued_callers_do_not_each_wait_for_a_provider_that_hangs(asker, 
     failures = await outcomes(ask() for _ in range(200))
 
     assert {(type(each), str(each)) for each in failures} == {
-        (ProviderDown, "The provider `scripted` did not answer within 0.3 s.")
+        (kind, "The provider `scripted` did not answer within 0.3 s.") for kind in (ProviderTimedOut, ProviderDown)
     }
     assert len(remote.asked) <= 6
 

@@ -143,20 +143,21 @@ def test_limits_can_change_in_an_outage_and_a_key_cannot(project, remote, add):
 
 def test_a_change_to_a_model_is_a_new_version_of_its_judges(project, remote, add):
     add_judge(project)
-    add_judge(project, "facts", model="strong")
 
     def versions():
         return [project.json(f"evaluators/{each}")["version"] for each in ("tone", "facts")]
 
     add().raise_for_status()
-    assert versions() == [2, 1]
     project.post("models", json={"id": "strong", "provider": "local", "name": "large"}).raise_for_status()
-    assert versions() == [2, 2]
+    add_judge(project, "facts", model="strong")
+    assert versions() == [2, 1]
     for _ in range(2):
         project.patch("models/strong", json={"parameters": {"top_p": 0.5}}).raise_for_status()
-    assert (versions(), remote.asked[-1].body["top_p"]) == ([2, 3], 0.5)
+    assert (versions(), remote.asked[-1].body["top_p"]) == ([2, 2], 0.5)
     project.delete("models/default").raise_for_status()
-    assert versions() == [3, 3]
+    assert versions() == [3, 2]
+    project.delete("models/strong").raise_for_status()
+    assert project.patch("evaluators/facts", json={"enabled": False}).json()["version"] == 4
 
 
 def test_a_model_that_would_not_work_is_refused(project, remote, add):

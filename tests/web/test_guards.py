@@ -69,7 +69,7 @@ def test_a_bad_address_gets_a_page_that_names_the_cause(own, address):
 
 def test_each_kind_of_score_looks_different():
     show = _TEMPLATES.get_template("parts/ui.html").make_module({"view": None}).score
-    base = {"status": "ok", "passed": True, "advisory": False, "value": 1, "reason": ""}
+    base = {"status": "ok", "passed": True, "advisory": False, "value": 1, "label": None, "reason": ""}
     kinds = [{}, {"value": 0.82}, {"passed": False, "value": 0}, {"status": "skipped"}, {"status": "judge_error"}]
 
     cells = [show(SimpleNamespace(**base | each)) for each in kinds] + [show(None), show(None, True)]

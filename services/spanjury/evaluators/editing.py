@@ -90,11 +90,13 @@ async def delete_evaluator(runtime: Runtime, principal: Principal, evaluator_id:
 
 
 async def usable_plan(runtime: Runtime, project: str, evaluator: Evaluator) -> Plan:
-    """A judge may name the model `default` before there is one. It is skipped until then."""
+    """A judge may name the model `default` before there is one, and keep one that is gone. It is then skipped."""
     plan = plan_of(runtime.control, project, evaluator)
     if problem := why_invalid(plan):
         raise BadRequest(problem)
-    if isinstance(evaluator, Judge) and evaluator.model != DEFAULT_MODEL and not plan.models:
+    stored = runtime.control.get(Evaluator, project, evaluator.id)
+    excused = (DEFAULT_MODEL, stored.model if isinstance(stored, Judge) else None)
+    if isinstance(evaluator, Judge) and evaluator.model not in excused and not plan.models:
         known = ", ".join(each.id for each in runtime.control.all(Model, project)) or "none"
         raise BadRequest(f"The project has no model `{evaluator.model}`. It has {known}.")
     if isinstance(evaluator, Code):

@@ -10,15 +10,13 @@ from spanjury_infra.clickhouse import judging
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.tables import TURNS, read_scores
 from spanjury_schemas.evaluators import Evaluator
-from spanjury_schemas.frames import TIME
 from spanjury_schemas.outcomes import Outcome
-from spanjury_schemas.tasks import TaskState
-from spanjury_schemas.words import Cause, ScoreStatus, SubjectType
+from spanjury_schemas.words import ScoreStatus, SubjectType
 from spanjury_sdk.cases.results import Finding
 from spanjury_sdk.gate_policy import undecided
 from spanjury_streams.gates.source import Sitting
 from spanjury_streams.judging import past
-from spanjury_streams.judging.mail import send_tasks
+from spanjury_streams.judging.mail import job_tasks, send_tasks
 
 # Tasks are taken in the order in which they are due, so these go before a backfill's.
 _HEAD_START = timedelta(days=1)
@@ -46,7 +44,8 @@ async def findings_by_trace(sitting: Sitting, evaluator_id: str, traces: pl.Data
                 found[score["subject_id"]] = finding_of(evaluator_id, score)
         if len(unscored := awaited.filter(~pl.col("subject_id").is_in(list(scored | asked)))):
             subjects = await past.subjects_of(db, evaluator, unscored)
-            await send_tasks(sitting.context.log, _as_trials(subjects, evaluator, sitting))
+            due = sitting.gate.created_at - _HEAD_START
+            await send_tasks(sitting.context.log, job_tasks(subjects, evaluator, sitting.gate.id, due, is_trial=True))
             asked.update(subjects["subject_id"])
         if asked:
             tasks = await judging.finished_tasks(db, sitting.project, evaluator_id, sitting.gate.id)
@@ -66,19 +65,6 @@ async def _shared_conversations(db: Database, evaluator_id: str, traces: pl.Data
     )
     reason = "The replay's conversation holds other traces too. Give each replay a conversation id of its own, or none."
     return dict.fromkeys(shared["conversation_id"], undecided(evaluator_id, reason))
-
-
-def _as_trials(subjects: pl.DataFrame, evaluator: Evaluator, sitting: Sitting) -> pl.DataFrame:
-    return subjects.with_columns(
-        subject_type=pl.lit(subject_type_of(evaluator).value),
-        evaluator=pl.lit(evaluator.id),
-        evaluator_version=pl.lit(evaluator.version, pl.Int64),
-        cause=pl.lit(Cause.BACKFILL.value),
-        state=pl.lit(TaskState.FOR_JOB.value),
-        due=pl.lit(sitting.gate.created_at - _HEAD_START).cast(TIME),
-        job_id=pl.lit(sitting.gate.id),
-        draft=pl.lit(evaluator.model_dump_json()),
-    )
 
 
 def _tried(evaluator_id: str, outcome: str | None) -> Finding:

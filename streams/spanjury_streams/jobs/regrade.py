@@ -2,22 +2,17 @@
 
 import asyncio
 
-import polars as pl
 from pydantic import BaseModel
 
-from spanjury_core.judging.plans import subject_type_of
 from spanjury_infra.clickhouse import judging
 from spanjury_infra.clickhouse.tables import TRACES, Position
 from spanjury_schemas.configuration import EVALUATOR
 from spanjury_schemas.evaluators import Evaluator
 from spanjury_schemas.filters import Window
-from spanjury_schemas.frames import TIME
 from spanjury_schemas.jobs import JobFailed, JobState, StoredJob
 from spanjury_schemas.outcomes import Outcome
-from spanjury_schemas.tasks import TaskState
-from spanjury_schemas.words import Cause
 from spanjury_streams.judging import past
-from spanjury_streams.judging.mail import send_tasks
+from spanjury_streams.judging.mail import job_tasks, send_tasks
 from spanjury_streams.judging.plans import plan_of, slots_of
 from spanjury_streams.stage import Context
 
@@ -65,7 +60,8 @@ async def step(context: Context, job: StoredJob) -> StoredJob:
     exhausted = len(traces) < TRACES_PER_STEP and len(chosen) <= most
     traces = traces.head(chosen["place"][most]) if len(chosen) > most else traces
     subjects = await past.subjects_of(context.db, evaluator, chosen.head(most))
-    await send_tasks(context.log, _as_tasks(subjects, evaluator, job))
+    tasks = job_tasks(subjects, evaluator, job.id, job.updated_at, is_trial=bool(job.draft), window=job.version)
+    await send_tasks(context.log, tasks)
     then = _Cursor(exhausted=True) if exhausted else _Cursor(before=TRACES.position(traces))
     place.window = _Window(number=job.version, run=job.run, tasks=len(subjects), traces=len(traces), then=then)
     return job.model_copy(update={"cursor": place.model_dump_json()})
@@ -78,20 +74,6 @@ def _evaluator(context: Context, job: StoredJob) -> Evaluator:
     if not evaluator or not evaluator.enabled:
         raise JobFailed("The evaluator has been turned off or deleted.")
     return evaluator
-
-
-def _as_tasks(subjects: pl.DataFrame, evaluator: Evaluator, job: StoredJob) -> pl.DataFrame:
-    return subjects.with_columns(
-        subject_type=pl.lit(subject_type_of(evaluator).value),
-        evaluator=pl.lit(evaluator.id),
-        evaluator_version=pl.lit(evaluator.version, pl.Int64),
-        cause=pl.lit(Cause.BACKFILL.value),
-        state=pl.lit(TaskState.FOR_JOB.value),
-        due=pl.lit(job.updated_at).cast(TIME),
-        job_id=pl.lit(job.id),
-        window=pl.lit(job.version, pl.Int64),
-        draft=pl.lit(job.draft, pl.String),
-    )
 
 
 async def _await_window(context: Context, job: StoredJob, window: _Window) -> StoredJob:
