@@ -75,12 +75,12 @@ def close_the_loop(api, url, key):
         story.serve_customers()
         case = story.promote(story.cluster())
         print(f"  Its cluster is now a case: {case['title']}", flush=True)
-        for commit, edit in (("the-bug", story.revert), ("the-fix", story.mend), ("the-bug-again", story.revert)):
+        for commit, edit in (("bug", story.revert), ("fix", story.mend), ("relapse", story.revert)):
             edit()
             if (gated := story.gate(commit, "--branch", "main")).returncode > 1:
                 sys.exit(gated.stdout)
             (gate,) = api.get("gates", params={"limit": 1}).json()["items"]
-            print(f"  Replayed on {commit + ':':15}{gate['status']}  {gate['url']}", flush=True)
+            print(f"  Replayed on {commit + ':':9}{gate['status']}  {gate['url']}", flush=True)
 
 
 def main():
