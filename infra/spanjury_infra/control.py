@@ -16,7 +16,7 @@ from spanjury_infra.errors import LogUnavailable
 from spanjury_infra.log.base import Log, Record
 from spanjury_infra.log.group_commit import GroupCommit
 from spanjury_schemas.configuration import ENTITY_TYPES
-from spanjury_schemas.entities import Entity
+from spanjury_schemas.entities import Entity, Privacy
 from spanjury_schemas.events import Change, ConfigurationChanged
 from spanjury_schemas.topics import Topic
 
@@ -96,6 +96,9 @@ class Control:
 
     def get(self, kind: type[E], project: str, entity_id: str) -> E | None:
         return self.owners(kind, entity_id).get(project)
+
+    def privacy(self, project: str) -> Privacy:
+        return self.get(Privacy, project, "privacy") or Privacy()
 
     def owners(self, kind: type[E], entity_id: str) -> dict[str, E]:
         """The entities with this id, by their project."""

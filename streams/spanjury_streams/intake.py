@@ -60,7 +60,7 @@ async def append_export(
 ) -> Receipt:
     """Whatever the backlog."""
     origin = Origin(project, env, cause, control.position)
-    privacy = control.get(Privacy, project, "privacy") or Privacy()
+    privacy = control.privacy(project)
     work = partial(_records, export, origin, privacy, log.partitions(Topic.SPANS))
     records, receipt = work() if len(export.body) < _INLINE_BYTES else await asyncio.to_thread(work)
     await log.append(records)

@@ -1,6 +1,5 @@
 """Inserts for request handlers. Each insert makes a part on disk, so concurrent requests share one."""
 
-import asyncio
 import time
 from functools import cache
 
@@ -30,12 +29,7 @@ class SharedWriter:
             await self._commits(db).submit(rows)
 
     def _commit_for(self, db: Database) -> GroupCommit[dict[str, object]]:
-        due = 0.0
-
         async def insert(rows: list[dict[str, object]]) -> None:
-            nonlocal due
-            await asyncio.sleep(max(0, due - time.monotonic()))
-            due = time.monotonic() + _APART_S
             await self._table.write(db, pl.DataFrame(rows, self._table.schema))
 
-        return GroupCommit(insert)
+        return GroupCommit(insert, _APART_S)

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from pydantic import BaseModel, ConfigDict, Field
 
 from spanjury.access.principal import Action, Principal, fingerprint
-from spanjury.errors import Conflict, Forbidden, NotFound
+from spanjury.entities import get_entity
+from spanjury.errors import Conflict, Forbidden
 from spanjury_infra.control import Control, VersionConflict, delete, put
 from spanjury_schemas.entities import ApiKey, Name, Project, Slug
 from spanjury_schemas.evaluators import DEFAULT_EVALUATORS
@@ -94,8 +95,7 @@ async def create_key(control: Control, principal: Principal, request: KeyRequest
 
 async def revoke_key(control: Control, principal: Principal, key_id: str) -> None:
     project = principal.project_for(Action.ADMINISTER)
-    if not (key := control.get(ApiKey, project, key_id)):
-        raise NotFound(f"There is no key `{key_id}`.")
+    key = get_entity(control, ApiKey, project, key_id, "key")
     if key.id == principal.key.id:
         raise Conflict("A key cannot revoke itself, so that a project always has an admin. Use another admin key.")
     # Writing the caller's key too makes one of two admins who revoke each other fail.

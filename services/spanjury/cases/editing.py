@@ -34,7 +34,6 @@ from spanjury_infra.clickhouse import cases, clusters, tables
 from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.where import equal
 from spanjury_infra.control import Control
-from spanjury_schemas.entities import Privacy
 from spanjury_schemas.evaluators import Evaluator
 from spanjury_schemas.filters import Window
 from spanjury_schemas.words import State, Verdict
@@ -151,7 +150,7 @@ async def update_case(runtime: Runtime, principal: Principal, case_id: str, upda
 
 def _refuse_the_masked(control: Control, project: str, assertions: Sequence[AssertionKind]) -> None:
     """Runs are masked before they are checked, so no fix could meet such an assertion."""
-    privacy = control.get(Privacy, project, "privacy") or Privacy()
+    privacy = control.privacy(project)
     texts = [json.dumps(list(each.model_dump(include=_SOUGHT).values())) for each in assertions]
     for assertion, text, masked in zip(assertions, texts, masked_texts(texts, privacy.patterns), strict=True):
         if masked != text:

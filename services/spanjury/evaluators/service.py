@@ -4,6 +4,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from spanjury.access.principal import Action, Principal
+from spanjury.entities import get_entity
 from spanjury.errors import NotFound
 from spanjury_core.judging.catalogue import CATALOGUE, DESCRIPTIONS
 from spanjury_infra.clickhouse import judging
@@ -32,9 +33,7 @@ def list_evaluators(control: Control, principal: Principal) -> list[Evaluator]:
 
 
 def get_evaluator(control: Control, principal: Principal, evaluator_id: str) -> Evaluator:
-    if evaluator := control.get(Evaluator, principal.project_for(Action.READ), evaluator_id):
-        return evaluator
-    raise NotFound(f"There is no evaluator `{evaluator_id}`.")
+    return get_entity(control, Evaluator, principal.project_for(Action.READ), evaluator_id, "evaluator")
 
 
 def list_versions(control: Control, principal: Principal, evaluator_id: str) -> list[Evaluator]:

@@ -1,7 +1,8 @@
 """A project's score types, and what they allow."""
 
 from spanjury.access.principal import Action, Principal
-from spanjury.errors import BadRequest, Conflict, NotFound
+from spanjury.entities import get_entity
+from spanjury.errors import BadRequest, Conflict
 from spanjury.feedback.models import NewScore
 from spanjury_infra.control import Control, delete, put
 from spanjury_schemas.feedback import Kind, ScoreType
@@ -15,9 +16,7 @@ def list_score_types(control: Control, principal: Principal) -> list[ScoreType]:
 
 
 def get_score_type(control: Control, principal: Principal, name: str) -> ScoreType:
-    if score_type := control.get(ScoreType, principal.project_for(Action.READ), name):
-        return score_type
-    raise NotFound(f"There is no score type `{name}`.")
+    return get_entity(control, ScoreType, principal.project_for(Action.READ), name, "score type")
 
 
 async def set_score_type(control: Control, principal: Principal, score_type: ScoreType) -> ScoreType:

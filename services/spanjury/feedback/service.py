@@ -31,7 +31,6 @@ from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.feedback import FEEDBACK, WRITER
 from spanjury_infra.clickhouse.sql import Sql
 from spanjury_infra.clickhouse.where import between, equal, scoped
-from spanjury_schemas.entities import Privacy
 from spanjury_schemas.feedback import LABEL, Kind, ScoreType, Source
 from spanjury_schemas.words import SubjectType
 
@@ -135,7 +134,7 @@ async def _store(runtime: Runtime, project: str, rows: list[Row]) -> None:
     for row in rows:
         version = WRITER.next_version()
         row |= {"project": project, "version": version, "at": version, "deleted": 0}
-    privacy = runtime.control.get(Privacy, project, "privacy") or Privacy()
+    privacy = runtime.control.privacy(project)
     typed = {row["name"] for row in rows if runtime.control.get(ScoreType, project, row["name"])}
     if len(rows) < _INLINE_ROWS:
         mask_feedback(rows, privacy, typed)

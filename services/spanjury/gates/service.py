@@ -18,7 +18,6 @@ from spanjury_infra.clickhouse.database import Database
 from spanjury_infra.clickhouse.gates import GATES, recent_values
 from spanjury_infra.clickhouse.where import between, equal, scoped
 from spanjury_infra.control import Control
-from spanjury_schemas.entities import Privacy
 from spanjury_schemas.filters import Time
 from spanjury_schemas.gates import GateOrder
 from spanjury_schemas.jobs import JobCommand, JobKind, StoredJob
@@ -68,7 +67,7 @@ async def start_gate(
     await _require_scenarios(runtime.control, store.project, request)
     url = f"{runtime.public_url}/gates/{gate_id}?{urlencode({'project': store.project})}"
     gate = opened(gate_id, request, now).model_copy(update={"url": url, "warnings": tuple(warnings)})
-    privacy = runtime.control.get(Privacy, store.project, "privacy") or Privacy()
+    privacy = runtime.control.privacy(store.project)
     replays = await asyncio.to_thread(masked_replays, request.replays or (), privacy.patterns)
     await store.save_evidence(gate_id, "case", _numbered(replays))
     order = GateOrder(request=request.model_copy(update={"replays": request.replays and ()}), opened=gate)

@@ -1,5 +1,6 @@
 from spanjury.access.principal import Action, Principal
-from spanjury.errors import Conflict, NotFound
+from spanjury.entities import get_entity
+from spanjury.errors import Conflict
 from spanjury_infra.control import Control, delete, put
 from spanjury_schemas.entities import Entity, Price, Privacy
 
@@ -20,14 +21,13 @@ async def set_price(control: Control, principal: Principal, price: Price) -> Pri
 
 async def delete_price(control: Control, principal: Principal, price_id: str) -> None:
     project = principal.project_for(Action.ADMINISTER)
-    if not (price := control.get(Price, project, price_id)):
-        raise NotFound(f"There is no price `{price_id}`.")
+    price = get_entity(control, Price, project, price_id, "price")
     await control.write(project, principal.name, [delete(price)])
 
 
 def get_privacy(control: Control, principal: Principal) -> Privacy:
     """Only for admins, because a pattern may spell out what it hides."""
-    return control.get(Privacy, principal.project_for(Action.ADMINISTER), "privacy") or Privacy()
+    return control.privacy(principal.project_for(Action.ADMINISTER))
 
 
 async def set_privacy(control: Control, principal: Principal, privacy: Privacy) -> Privacy:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from spanjury.access.principal import Action, Principal
-from spanjury.errors import BadRequest, Conflict, NotFound
+from spanjury.entities import get_entity
+from spanjury.errors import BadRequest, Conflict
 from spanjury.evaluators.dependents import new_versions, users_of_model
 from spanjury.providers import checks
 from spanjury.providers.service import get_provider
@@ -22,9 +23,7 @@ def list_models(control: Control, principal: Principal) -> list[Model]:
 
 
 def get_model(control: Control, principal: Principal, model_id: str) -> Model:
-    if model := control.get(Model, principal.project_for(Action.READ), model_id):
-        return model
-    raise NotFound(f"There is no model `{model_id}`.")
+    return get_entity(control, Model, principal.project_for(Action.READ), model_id, "model")
 
 
 def judges_using(control: Control, principal: Principal, model_id: str) -> list[str]:

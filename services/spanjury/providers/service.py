@@ -1,7 +1,8 @@
 """Providers. Each is tried with a real call before it is stored."""
 
 from spanjury.access.principal import Action, Principal
-from spanjury.errors import BadRequest, Conflict, NotFound
+from spanjury.entities import get_entity
+from spanjury.errors import BadRequest, Conflict
 from spanjury.evaluators.dependents import new_versions, users_of_model
 from spanjury.providers import checks, offers
 from spanjury.providers.presets import PRESETS
@@ -23,9 +24,7 @@ def list_providers(control: Control, principal: Principal) -> list[Provider]:
 
 
 def get_provider(control: Control, principal: Principal, provider_id: str) -> Provider:
-    if provider := control.get(Provider, principal.project_for(Action.READ), provider_id):
-        return provider
-    raise NotFound(f"There is no provider `{provider_id}`.")
+    return get_entity(control, Provider, principal.project_for(Action.READ), provider_id, "provider")
 
 
 async def add_provider(runtime: Runtime, principal: Principal, new: NewProvider) -> ProviderAdded:

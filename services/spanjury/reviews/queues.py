@@ -6,7 +6,8 @@ from uuid import uuid4
 
 from spanjury.access.principal import Action, Principal
 from spanjury.calibration.versions import versions_alike
-from spanjury.errors import BadRequest, Conflict, NotFound
+from spanjury.entities import get_entity
+from spanjury.errors import BadRequest, Conflict
 from spanjury_core.judging.plans import subject_type_of
 from spanjury_infra.control import Control, VersionConflict, delete, put
 from spanjury_schemas.evaluators import Evaluator
@@ -22,9 +23,7 @@ def list_queues(control: Control, principal: Principal) -> list[ReviewQueue]:
 
 
 def get_queue(control: Control, principal: Principal, queue_id: str) -> ReviewQueue:
-    if queue := control.get(ReviewQueue, principal.project_for(Action.READ), queue_id):
-        return queue
-    raise NotFound(f"There is no review queue `{queue_id}`.")
+    return get_entity(control, ReviewQueue, principal.project_for(Action.READ), queue_id, "review queue")
 
 
 async def create_queue(control: Control, principal: Principal, queue: ReviewQueue) -> ReviewQueue:

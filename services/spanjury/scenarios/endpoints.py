@@ -3,7 +3,8 @@
 from typing import Any
 
 from spanjury.access.principal import Action, Principal
-from spanjury.errors import BadRequest, Conflict, NotFound
+from spanjury.entities import get_entity
+from spanjury.errors import BadRequest, Conflict
 from spanjury.runtime import Runtime
 from spanjury.scenarios.checked import checked
 from spanjury.scenarios.shapes import NewEndpoint, Tried
@@ -26,9 +27,7 @@ def list_endpoints(control: Control, principal: Principal) -> list[Endpoint]:
 
 
 def get_endpoint(control: Control, principal: Principal, name: str) -> Endpoint:
-    if endpoint := control.get(Endpoint, principal.project_for(Action.READ), name):
-        return endpoint
-    raise NotFound(f"There is no endpoint `{name}`.")
+    return get_entity(control, Endpoint, principal.project_for(Action.READ), name, "endpoint")
 
 
 async def add_endpoint(runtime: Runtime, principal: Principal, new: NewEndpoint) -> Endpoint:

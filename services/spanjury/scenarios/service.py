@@ -4,6 +4,7 @@ from secrets import token_hex
 from typing import Any
 
 from spanjury.access.principal import Action, Principal
+from spanjury.entities import get_entity
 from spanjury.errors import BadRequest, Conflict, NotFound
 from spanjury.scenarios.checked import checked
 from spanjury.scenarios.shapes import NewScenario
@@ -19,9 +20,7 @@ def list_scenarios(control: Control, principal: Principal, agent: str | None = N
 
 
 def get_scenario(control: Control, principal: Principal, scenario_id: str) -> Scenario:
-    if scenario := control.get(Scenario, principal.project_for(Action.READ), scenario_id):
-        return scenario
-    raise NotFound(f"There is no scenario `{scenario_id}`.")
+    return get_entity(control, Scenario, principal.project_for(Action.READ), scenario_id, "scenario")
 
 
 def list_versions(control: Control, principal: Principal, scenario_id: str) -> list[Scenario]:

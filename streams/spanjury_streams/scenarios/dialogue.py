@@ -99,7 +99,7 @@ class Dialogue:
 
     @property
     def _privacy(self) -> Privacy:
-        return self.control.get(Privacy, self.project, "privacy") or Privacy()
+        return self.control.privacy(self.project)
 
 
 def _texts(exchange: Exchange) -> dict[str, str]:
